@@ -1,0 +1,154 @@
+"""How CPU kernels are compiled, and the machine operations that Numba does not offer.
+
+A *pack* is a SIMD register of floats. Written out, packs give the same code on every run, where
+the auto-vectoriser gives up on short rows and on arrays that might overlap.
+"""
+
+import logging
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, keep the result on disk, and run without the GIL."""
+    options = {"fastmath": {"contract"}, "error_model": "numpy"}
+    return numba.njit(function, nogil=True, cache=True, **options)  # type: ignore[call-overload]
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("grdpg_gpu")
+        if ours and not self.announced:
+            self.announced = True
+            logging.getLogger("grdpg_gpu").info("Compiling CPU kernels, for this first use only.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+class Pack(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Pack({dtype}x{count})")
+
+
+@register_model(Pack)
+class _PackModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pack: Pack) -> None:
+        element = manager.lookup(pack.dtype).get_value_type()
+        super().__init__(manager, pack, ir.VectorType(element, pack.count))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+@intrinsic
+def claim(typing: Any, queue: Any) -> Any:
+    """Take the next task from the queue that ``threads.share`` passes; −1 when none is left."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        cursor, end = (_address(context, builder, queue, arguments[0], word(i), word) for i in (0, 1))
+        task = builder.atomic_rmw("add", cursor, word(1), "monotonic")
+        return builder.select(builder.icmp_signed("<", task, builder.load(end)), task, word(-1))
+
+    return types.int64(queue), emit
+
+
+@intrinsic
+def zeros(typing: Any, array: Any, lanes: Any) -> Any:
+    """A pack of zeros of the array's type: as long as the tuple ``lanes``, or a register if None."""
+    whole = REGISTER_BYTES * 8 // array.dtype.bitwidth
+    pack = Pack(array.dtype, whole if lanes == types.none else lanes.count)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(pack), None)
+
+    return pack(array, lanes), emit
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """Read a pack shaped as ``like`` from a flat index of a C-contiguous array. Unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointee = context.get_value_type(like)
+        address = _address(context, builder, array, arguments[0], arguments[1], pointee)
+        return builder.load(address, align=4)
+
+    return (like(array, types.int64, like), emit) if like.dtype == array.dtype else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, pack: Any) -> Any:
+    """Write a pack at a flat index of a C-contiguous array. Unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, arguments[0], arguments[1], arguments[2].type)
+        builder.store(arguments[2], address, align=4)
+
+    return (types.none(array, types.int64, pack), emit) if pack.dtype == array.dtype else None
+
+
+@intrinsic
+def spread(typing: Any, value: Any, like: Any) -> Any:
+    """A pack shaped as ``like`` with ``value`` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(like), None)
+        first = builder.insert_element(empty, arguments[0], cgutils.int32_t(0))
+        mask = ir.Constant(ir.VectorType(cgutils.int32_t, like.count), None)
+        return builder.shuffle_vector(first, empty, mask)
+
+    return like(like.dtype, like), emit
+
+
+@intrinsic
+def total(typing: Any, pack: Any) -> Any:
+    """The sum of a pack's lanes, whose number is a power of two, added in pairs."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, count = arguments[0], pack.count
+        while count := count // 2:
+            mask = ir.VectorType(cgutils.int32_t, count)
+            halves = (mask(list(range(start, start + count))) for start in (0, count))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
+        return builder.extract_element(value, cgutils.int32_t(0))
+
+    return pack.dtype(pack), emit
+
+
+def _overload_for_packs(operations: tuple[Any, ...], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+        return a(a, b), emit
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares this with the lambda
+        return (lambda a, b: apply(a, b)) if isinstance(a, Pack) and a == b else None
+
+    for operation in operations:
+        overload(operation)(choose)
+
+
+_overload_for_packs((operator.add, operator.iadd), "fadd")
+_overload_for_packs((operator.sub, operator.isub), "fsub")
+_overload_for_packs((operator.mul,), "fmul")

@@ -1,0 +1,183 @@
+"""What a backend provides. Everything else is written once, on ``Backend.xp``.
+
+Tall data has two layouts. *Vectors* are ``(count, n)``, one contiguous row per vector: the
+eigensolver and the sparse product use these. *Points* are ``(n, d)``, one row per node.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from grdpg_gpu.backends.points import PointOps
+
+Array = Any
+"""A NumPy or CuPy array, according to the backend."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A matrix in compressed rows. A graph's has sorted columns, no repeats and no zeros."""
+
+    offsets: Array  # int32, or int64 from 2³¹ entries
+    columns: Array  # int32
+    values: Array | None  # float32 or float64; None if every entry is 1
+    shape: tuple[int, int]
+
+    @property
+    def n_entries(self) -> int:
+        return len(self.columns)
+
+    def converted(self, convert: Callable[[Array], Array]) -> Sparse:
+        values = None if self.values is None else convert(self.values)
+        return Sparse(convert(self.offsets), convert(self.columns), values, self.shape)
+
+
+class Survey(NamedTuple):
+    """What one pass over an unchecked matrix finds.
+
+    Each imbalance is a sum of 64-bit hashes, added above the diagonal and subtracted below it, so
+    it is 0 for a symmetric matrix and, but for a chance of 2⁻⁶⁴, for no other.
+    """
+
+    n_outside: int  # column numbers out of range
+    n_unsorted: int  # entries not to the right of their predecessor
+    n_above: int
+    n_below: int
+    n_zero: int
+    n_not_finite: int
+    n_not_one: int
+    pattern_imbalance: int
+    value_imbalance: int
+
+
+class Entries(NamedTuple):
+    """The entries of rows ``start`` to ``stop``, those of one key in the order of their edges."""
+
+    start: int
+    stop: int
+    keys: Array  # int64: row << 32 | column << 1 | (1 if the edge was given as column → row)
+    weights: Array | None
+
+
+class Fused(NamedTuple):
+    """The terms of ``out = alpha·(left·A(right·x) + diagonal·own) + shift·own + beta·z``.
+
+    ``left``, ``right`` and ``diagonal`` hold one factor per node; ``own`` and ``z`` are vectors
+    shaped like ``out``, and ``z`` may be ``out`` itself. All have the type of ``x``.
+    """
+
+    alpha: float = 1.0
+    left: Array | None = None
+    right: Array | None = None
+    own: Array | None = None
+    diagonal: Array | None = None
+    shift: float = 0.0
+    z: Array | None = None
+    beta: float = 0.0
+
+
+class Layout(ABC):
+    """``matrix / unit``, arranged for fast products.
+
+    ``unit`` is the power of two that brings the largest weight near 1, so that any weights fit in
+    float32. Long rows are summed in stages, in a fixed order.
+    """
+
+    width: int
+    """How many vectors to multiply at once for the most gain per second."""
+
+    def __init__(self, matrix: Sparse) -> None:
+        self.shape = matrix.shape
+        self.n_entries = matrix.n_entries
+        self.unit = 1.0
+        if matrix.values is not None and matrix.n_entries:
+            largest = max(float(matrix.values.max()), -float(matrix.values.min()))
+            self.unit = 2.0 ** (int(np.frexp(largest)[1]) - 1)
+
+    @abstractmethod
+    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+        """Multiply any number of float32 or float64 vectors by the matrix or its transpose."""
+
+
+class Backend(ABC):
+    """The operations that differ between devices. Each gives the same bits every time."""
+
+    name: str
+    """``"cpu"`` or ``"cuda"``, as results record it."""
+
+    xp: Any
+    """The array namespace: NumPy or CuPy."""
+
+    @property
+    @abstractmethod
+    def points(self) -> PointOps:
+        """The steps of k-means and of the Gaussian mixture."""
+
+    @abstractmethod
+    def working(self, job: str, need_bytes: int = 0) -> AbstractContextManager[None]:
+        """Enclose all work: select the device, hold BLAS to one thread, explain lack of memory.
+
+        ``job`` completes the sentence "Not enough memory to …". Blocks may nest.
+        """
+
+    @abstractmethod
+    def asarray(self, array: Array, dtype: Any = None) -> Array:
+        """Return a C-contiguous array on this backend, without a copy if it is one already."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """Apply ``function`` to each item, on threads where they help. Results keep their order."""
+        return map(function, items)
+
+    @abstractmethod
+    def partition(
+        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        loops: bool,
+    ) -> Iterator[Entries]:  # fmt: skip
+        """Deal int32 edges into consecutive ranges of rows, each small enough to sort at once.
+
+        ``mirror`` enters each edge in both directions. Loops are left out unless ``loops``.
+        """
+
+    @abstractmethod
+    def run_sums(self, values: Array, offsets: Array) -> Array:
+        """Sum each non-empty ``values[offsets[i]:offsets[i + 1]]`` in float64."""
+
+    @abstractmethod
+    def survey(self, matrix: Sparse) -> Survey:
+        """Inspect a matrix whose offsets are known to be sound."""
+
+    @abstractmethod
+    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout: ...
+
+    @abstractmethod
+    def inner(self, a: Array, b: Array) -> Array:
+        """Return ``a @ b.T`` for two sets of vectors, in float64, summed in stages."""
+
+    @abstractmethod
+    def combine(self, weights: Array, vectors: Array, out: Array, *, subtract: bool = False) -> None:
+        """Set ``out`` to ``weights.T @ vectors``, or subtract that from it.
+
+        ``weights`` is float64, on the host or the backend. ``out`` may be rows of ``vectors``.
+        """
+
+    @abstractmethod
+    def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
+        """Fill vectors from (−1, 1). A value depends only on the key, vector and global row."""
+
+    @abstractmethod
+    def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
+        """Draw a float32 from (−1, 1) per entry; the same for (i, j) and (j, i) if symmetric."""
+
+    @abstractmethod
+    def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        """Return the inner product of points ``left[rows[i]]`` and ``right[columns[i]]``."""
