@@ -24,6 +24,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--stand-in", action="store_true", help="run the CUDA backend on a stand-in for CuPy"
     )
+    parser.addoption(
+        "--reverse-threads", action="store_true", help="on the stand-in, run the last thread first"
+    )
 
 
 def pytest_configure(config):
@@ -33,6 +36,7 @@ def pytest_configure(config):
         from tests.cuda import stand_in
 
         stand_in.install()
+        stand_in.machine.reverse_threads = config.getoption("--reverse-threads")
 
 
 def pytest_collection_modifyitems(config, items):

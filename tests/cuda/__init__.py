@@ -1,0 +1,1 @@
+"""Checks of the CUDA path that need no GPU. See docs/testing.md."""
