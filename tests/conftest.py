@@ -1,6 +1,8 @@
 """Fixtures and options that the whole suite shares. See docs/testing.md."""
 
+import shutil
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out unless --slow or -m slow is given")
     config.addinivalue_line("markers", "large: too big for CUDA kernels that run on the host")
     if config.getoption("--stand-in"):
+        if not (find_spec("cupy") and shutil.which("g++")):
+            raise pytest.UsageError('--stand-in needs g++, and `pip install -e ".[cuda-checks]"`')
         from tests.cuda import stand_in
 
         stand_in.install()

@@ -45,6 +45,7 @@ def _register(path, module):
 
 def install():
     """Make ``import cupy`` and ``import cupyx`` give the stand-in."""
+    real.cupy.cuda.nvrtc.getVersion()  # loading NVRTC needs the real modules in place
     for name in [name for name in sys.modules if name.split(".")[0] in ("cupy", "cupyx")]:
         del sys.modules[name]
     _register("cupy", cupy)

@@ -220,14 +220,12 @@ def _method(name):
 
 
 def _operator(function, reflected=False):
-    def method(self, other):
-        return apply(function, *((other, self) if reflected else (self, other)))
+    def method(*operands):
+        values = [operand(value) for value in (operands[::-1] if reflected else operands)]
+        with np.errstate(all="ignore"):
+            return wrap(function(*values))
 
-    def strict(self, other):
-        operand(other)
-        return method(self, other)
-
-    return strict
+    return method
 
 
 for _name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
@@ -239,8 +237,6 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
     setattr(ndarray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
     setattr(ndarray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
     setattr(ndarray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "abs", "neg", "pos", "invert"):
     setattr(ndarray, f"__{_name}__", _operator(getattr(operator, _name)))
 ndarray.__divmod__ = _operator(divmod)
-for _name in ("abs", "neg", "pos", "invert"):
-    setattr(ndarray, f"__{_name}__", lambda self, f=getattr(operator, _name): apply(f, self))

@@ -1,1 +1,0 @@
-"""Checks of the CUDA path that need no GPU. See docs/testing.md."""
