@@ -34,6 +34,13 @@ class Sparse:
     def n_entries(self) -> int:
         return len(self.columns)
 
+    def rows(self, xp: Any) -> Array:
+        """Return the row of each entry."""
+        occupied = xp.flatnonzero(xp.diff(self.offsets))
+        steps = xp.zeros(self.n_entries, np.int32)
+        steps[self.offsets[occupied]] = xp.diff(occupied, prepend=0).astype(np.int32)
+        return xp.cumsum(steps, dtype=np.int32)
+
     def converted(self, convert: Callable[[Array], Array]) -> Sparse:
         values = None if self.values is None else convert(self.values)
         return Sparse(convert(self.offsets), convert(self.columns), values, self.shape)
@@ -164,10 +171,10 @@ class Backend(ABC):
         """Return ``a @ b.T`` for two sets of vectors, in float64, summed in stages."""
 
     @abstractmethod
-    def combine(self, weights: Array, vectors: Array, out: Array, *, subtract: bool = False) -> None:
-        """Set ``out`` to ``weights.T @ vectors``, or subtract that from it.
+    def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
+        """Set ``out`` to ``weights.T @ basis``, or subtract that from it.
 
-        ``weights`` is float64, on the host or the backend. ``out`` may be rows of ``vectors``.
+        ``weights`` is float64, on the host or the backend. ``out`` may be vectors of ``basis``.
         """
 
     @abstractmethod
@@ -180,4 +187,4 @@ class Backend(ABC):
 
     @abstractmethod
     def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
-        """Return the inner product of points ``left[rows[i]]`` and ``right[columns[i]]``."""
+        """Return the inner product of points ``left[rows[i]]`` and ``right[columns[i]]``, in float64."""

@@ -1,0 +1,18 @@
+"""The array layer: one protocol, served by the CPU or by a CUDA GPU."""
+
+from grdpg_gpu.backends.choice import available_backends, get_backend, is_on_device
+from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Sparse
+
+__all__ = [
+    "SOLO",
+    "Array",
+    "Backend",
+    "Communicator",
+    "Fused",
+    "Layout",
+    "Sparse",
+    "available_backends",
+    "get_backend",
+    "is_on_device",
+]

@@ -1,0 +1,123 @@
+"""NumPy and SciPy alone: serves small graphs with no compilation, and is the kernels' reference."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from grdpg_gpu.backends.cpu.threads import single_threaded_blas
+from grdpg_gpu.backends.hashing import mix, pair, uniform
+from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
+
+if TYPE_CHECKING:
+    from grdpg_gpu.backends.points import PointOps
+
+
+class PlainLayout(Layout):
+    """Sums in float64, whatever the type of the vectors."""
+
+    width = 2
+
+    def __init__(self, matrix: Sparse) -> None:
+        from scipy.sparse import csr_array
+
+        super().__init__(matrix)
+        values = np.ones(matrix.n_entries) if matrix.values is None else matrix.values
+        values = values.astype(np.float64) / self.unit
+        self._matrix = csr_array((values, matrix.columns, matrix.offsets), shape=matrix.shape)
+        self._transposed = self._matrix.T
+
+    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+        matrix = self._transposed if transpose else self._matrix
+        y = (matrix @ (x if fused.right is None else x * fused.right).T).T
+        if fused.left is not None:
+            y *= fused.left
+        if fused.diagonal is not None:
+            y += fused.diagonal * fused.own
+        y *= fused.alpha
+        if fused.own is not None:
+            y += fused.shift * fused.own
+        if fused.z is not None:
+            y += fused.beta * fused.z
+        out[...] = y
+
+
+class PlainBackend(Backend):
+    name = "cpu"
+    xp = np
+
+    @cached_property
+    def points(self) -> "PointOps":
+        from grdpg_gpu.backends.points import PlainPoints
+
+        return PlainPoints()
+
+    def working(self, job: str, need_bytes: int = 0) -> AbstractContextManager[None]:
+        return single_threaded_blas()
+
+    def asarray(self, array: Array, dtype: Any = None) -> Array:
+        if hasattr(array, "__cuda_array_interface__"):
+            array = array.get()
+        return np.asarray(array, dtype, order="C")
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def partition(
+        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        loops: bool,
+    ) -> Iterator[Entries]:  # fmt: skip
+        kept = slice(None) if loops else rows != columns
+        rows, columns = rows[kept].astype(np.int64), columns[kept].astype(np.int64)
+        keys = rows << 32 | columns << 1
+        if mirror:
+            keys = np.concatenate([keys, columns << 32 | rows << 1 | 1])
+        yield Entries(0, n_rows, keys, None if weights is None else np.tile(weights[kept], 1 + mirror))
+
+    def run_sums(self, values: Array, offsets: Array) -> Array:
+        return np.add.reduceat(values, offsets[:-1], dtype=np.float64)
+
+    def survey(self, matrix: Sparse) -> Survey:
+        rows, columns = matrix.rows(np).astype(np.uint64), matrix.columns.astype(np.uint64)
+        values = np.ones(len(rows)) if matrix.values is None else matrix.values.astype(np.float64)
+        above, below = columns > rows, columns < rows
+        pattern = mix(pair(np.minimum(rows, columns), np.maximum(rows, columns)))
+        counted = (
+            columns >= matrix.shape[1],
+            (rows[1:] == rows[:-1]) & (columns[1:] <= columns[:-1]),
+            above,
+            below,
+            values == 0,
+            ~np.isfinite(values),
+            values != 1,
+        )
+        imbalances = (
+            (int(hashes[above].sum()) - int(hashes[below].sum())) % 2**64
+            for hashes in (pattern, mix(pattern ^ values.view(np.uint64)))
+        )
+        return Survey(*(int(flags.sum()) for flags in counted), *imbalances)
+
+    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
+        return PlainLayout(matrix)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        return np.matmul(a, b.T, dtype=np.float64)
+
+    def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
+        combined = weights.T @ basis
+        out[...] = out - combined if subtract else combined
+
+    def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
+        vectors, rows = (np.arange(count, dtype=np.uint64) for count in out.shape)
+        out[...] = uniform(mix(pair(vectors[:, None], rows + np.uint64(first_row)) ^ np.uint64(key)))
+
+    def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
+        rows, columns = matrix.rows(np).astype(np.uint64), matrix.columns.astype(np.uint64)
+        if symmetric:
+            rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
+        return uniform(mix(pair(rows, columns) ^ np.uint64(key))).astype(np.float32)
+
+    def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        return np.einsum("ij,ij->i", left[rows], right[columns], dtype=np.float64)

@@ -1,0 +1,52 @@
+"""The tuned CPU backend: Numba kernels on plain threads."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from grdpg_gpu.backends.cpu import edges, vectors
+from grdpg_gpu.backends.cpu.plain import PlainBackend
+from grdpg_gpu.backends.cpu.threads import ordered_map
+from grdpg_gpu.backends.cpu.tiles import TiledLayout
+from grdpg_gpu.backends.protocol import Array, Entries, Layout, Sparse, Survey
+
+if TYPE_CHECKING:
+    from grdpg_gpu.backends.points import PointOps
+
+
+class ThreadedBackend(PlainBackend):
+    @cached_property
+    def points(self) -> "PointOps":
+        from grdpg_gpu.backends.cpu.points import ThreadedPoints
+
+        return ThreadedPoints()
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return ordered_map(function, items)
+
+    def partition(
+        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        loops: bool,
+    ) -> Iterator[Entries]:  # fmt: skip
+        return edges.partition(rows, columns, weights, n_rows, mirror, loops)
+
+    def survey(self, matrix: Sparse) -> Survey:
+        return edges.survey(matrix)
+
+    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
+        return TiledLayout(matrix, symmetric=symmetric)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        return vectors.inner(a, b)
+
+    def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
+        vectors.combine(weights, basis, out, subtract)
+
+    def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
+        edges.fill_random(out, key, first_row)
+
+    def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
+        return edges.entry_random(matrix, key, symmetric)
+
+    def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        return edges.pair_scores(left, right, rows, columns)

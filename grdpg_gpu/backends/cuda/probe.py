@@ -1,0 +1,60 @@
+"""Finds out whether a GPU can be used, and what to do if not."""
+
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+
+_INSTALL = (
+    "Install one CuPy wheel, with its libraries: pip install 'cupy-cuda13x[ctk]' for driver 580 or "
+    "later, or 'cupy-cuda12x[ctk]' for driver 525 or later (nvidia-smi shows the version)."
+)
+
+
+def gpu_is_present() -> bool:
+    return Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
+
+
+def current_device() -> int:
+    """The device that the calling program has selected in CuPy, or the first."""
+    try:
+        return int(sys.modules["cupy"].cuda.runtime.getDevice())
+    except (KeyError, AttributeError, RuntimeError):
+        return 0
+
+
+@cache
+def problem(device: int) -> str | None:
+    """Compile and run a kernel and a matrix product; return why that failed, with the fix."""
+    try:
+        import cupy
+    except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        cause = "CuPy is not installed." if absent else f"CuPy does not load ({_gist(error)})."
+        return f"Cannot use a GPU: {cause} {_INSTALL}"
+    try:
+        n_devices = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        if "InsufficientDriver" in str(error) and cupy.cuda.runtime.driverGetVersion():
+            return f"Cannot use the GPU: its driver is too old for this CuPy. {_INSTALL}"
+        n_devices = 0
+    if not n_devices:
+        return (
+            "Cannot use a GPU: CUDA finds no device. Check nvidia-smi and CUDA_VISIBLE_DEVICES; "
+            "start a container with --gpus all."
+        )
+    if device >= n_devices:
+        return f"There is no GPU {device}: this machine has {n_devices}, numbered from 0."
+    try:
+        with cupy.cuda.Device(device):
+            square = cupy.arange(4, dtype="float32").reshape(2, 2)
+            float((square @ square).sum())
+    except MemoryError:
+        return f"Cannot use GPU {device}: its memory is full. Free some, or choose another device."
+    except Exception as error:  # A missing library or a wrong wheel fails in many ways.
+        return f"Cannot use GPU {device}: a test kernel failed ({_gist(error)}). {_INSTALL}"
+    return None
+
+
+def _gist(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]

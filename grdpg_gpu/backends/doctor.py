@@ -1,0 +1,37 @@
+"""Describes the installation and the hardware."""
+
+import platform
+from importlib import metadata
+
+from grdpg_gpu.backends import choice
+from grdpg_gpu.backends.cpu.threads import n_threads
+from grdpg_gpu.backends.cuda import probe
+
+_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "cupy", "cuml")
+
+
+def describe() -> dict[str, str]:
+    """Return versions, devices, their memory and what ``auto`` takes, each under a heading."""
+    facts = {"Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}"}
+    for package in metadata.distributions():
+        if package.name.lower().partition("-")[0] in _PACKAGES:
+            facts[package.name] = package.version
+    facts["CPU threads"] = str(n_threads())
+    if problem := probe.problem(0):
+        return facts | {"GPU": problem, "auto": "cpu"}
+
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    driver, library = runtime.driverGetVersion(), runtime.runtimeGetVersion()
+    facts["CUDA"] = f"runtime {_version(library)}; the driver supports {_version(driver)}"
+    for device in range(runtime.getDeviceCount()):
+        name = runtime.getDeviceProperties(device)["name"].decode()
+        free, total = cupy.cuda.Device(device).mem_info
+        facts[f"GPU {device}"] = f"{name}, {free / 2**30:.1f} of {total / 2**30:.1f} GiB free"
+    facts["auto"] = f"cuda from {choice.CUDA_FROM // 2:,} undirected edges, cpu below"
+    return facts
+
+
+def _version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"

@@ -1,0 +1,314 @@
+"""The graph that every function takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend, Fused, Layout, Sparse, get_backend, is_on_device
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import matrix as matrices
+from grdpg_gpu.graph.adjacency import SYMMETRIZE, assemble
+from grdpg_gpu.graph.integers import index_integers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Node names and a sparse adjacency matrix, on one backend.
+
+    Make one with ``read_graph``, ``from_edges`` or ``from_matrix``. In a bipartite graph ``nodes``
+    are the sources (the rows) and ``right_nodes`` the targets (the columns).
+    """
+
+    adjacency: Sparse
+    backend: Backend
+    n_edges: int
+    """Each undirected pair and each kept loop counts once."""
+    directed: bool = False
+    bipartite: bool = False
+    n_loops: int = 0
+    """How many self-loops were dropped."""
+    notes: tuple[str, ...] = ()
+    on_device: bool = False
+    """Whether the input was on a GPU, so that results are CuPy arrays."""
+    names: tuple[Array | None, Array | None] = (None, None)
+    """Of the rows and, if bipartite, the columns. None stands for 0, 1, 2, …"""
+
+    @classmethod
+    def from_edges(
+        cls,
+        sources: Any,
+        targets: Any,
+        weights: Any = None,
+        *,
+        directed: bool = False,
+        bipartite: bool = False,
+        symmetrize: str | None = None,
+        backend: str | Backend = "auto",
+    ) -> Graph:
+        """Make a graph from the names at the two ends of each edge.
+
+        Nodes are sorted. Self-loops are dropped, and repeated pairs make one edge whose weights
+        add up. An undirected pair with another weight each way needs ``symmetrize``: ``"sum"``,
+        ``"mean"`` or ``"max"``. CuPy arrays are used in place.
+
+        >>> Graph.from_edges(["a", "b", "b"], ["b", "c", "a"])
+        <Graph: 3 nodes, 2 edges, undirected, on cpu>
+        """
+        _check_lengths(sources, targets, weights)
+        on_device = is_on_device(sources)
+        chosen = get_backend(backend, len(sources) * (1 if directed or bipartite else 2), data=sources)
+        ends = [end.to_numpy() if _has_integers(end) and hasattr(end, "to_numpy") else end for end in (sources, targets)]
+        sides = [ends[:1], ends[1:]] if bipartite else [ends]
+        with chosen.working("build the graph", _building_bytes(len(sources), weights)):
+            if all(map(_has_integers, ends)):
+                common = np.result_type(*(end.dtype for end in ends))
+                common = common if common.kind in "iu" else np.dtype(np.int64)
+                found = [
+                    index_integers(chosen, *(chosen.asarray(end, common) for end in side))
+                    for side in sides
+                ]
+                names = [_as_names(chosen, integers, on_device) for integers, _ in found]
+            elif on_device:
+                raise InputError(f"Node names on a GPU must be integers, not {sources.dtype}.")
+            else:
+                from grdpg_gpu.graph.names import index_names
+
+                found = [index_names(*side) for side in sides]
+                names = [text for text, _ in found]
+            rows, columns = (column for _, indexed in found for column in indexed)
+            shape = (len(found[0][0]), len(found[-1][0]))
+            graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
+            graph = replace(graph, on_device=on_device, names=(*names, None)[:2])  # type: ignore[arg-type]
+            return graph._with_edges(rows, columns, weights, symmetrize)
+
+    @classmethod
+    def from_indices(
+        cls,
+        rows: Array,
+        columns: Array,
+        weights: Array | None,
+        nodes: Array,
+        right_nodes: Array | None = None,
+        *,
+        directed: bool = False,
+        symmetrize: str | None = None,
+        backend: str | Backend = "auto",
+    ) -> Graph:
+        """As ``from_edges``, from positions in ``nodes`` (and, if bipartite, ``right_nodes``)."""
+        _check_lengths(rows, columns, weights)
+        bipartite = right_nodes is not None
+        shape = (len(nodes), len(nodes if right_nodes is None else right_nodes))
+        matrices.check_indices(rows, shape[0])
+        matrices.check_indices(columns, shape[1])
+        chosen = get_backend(backend, len(rows) * (1 if directed or bipartite else 2), data=rows)
+        graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
+        graph = replace(graph, on_device=is_on_device(rows), names=(nodes, right_nodes))
+        with chosen.working("build the graph", _building_bytes(len(rows), weights)):
+            return graph._with_edges(rows, columns, weights, symmetrize)
+
+    def _with_edges(self, rows: Array, columns: Array, weights: Any, symmetrize: str | None) -> Graph:
+        backend, shape = self.backend, self.adjacency.shape
+        matrices.check_size(*shape)
+        _check_symmetrize(symmetrize, self.symmetric)
+        rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
+        if weights is not None:
+            weights = weights if is_on_device(weights) else np.asarray(weights)
+            weights = backend.asarray(weights, matrices.weight_type(weights.dtype))
+            if not (finite := backend.xp.isfinite(weights)).all():
+                at = int(finite.argmin())
+                raise InputError(
+                    f"The edge in row {at:,} (from 0) has weight {float(weights[at])}. "
+                    "Weights must be finite numbers."
+                )
+        n_loops = 0 if self.bipartite else int(backend.xp.count_nonzero(rows == columns))
+        adjacency = assemble(
+            backend, rows, columns, weights, shape, mirror=self.symmetric, loops=self.bipartite,
+            symmetrize=symmetrize, name=self._name,
+        )  # fmt: skip
+        n_edges = adjacency.n_entries // (1 + self.symmetric)
+        return replace(self, adjacency=adjacency, n_edges=n_edges, n_loops=n_loops)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        directed: bool | None = None,
+        bipartite: bool = False,
+        symmetrize: str | None = None,
+        nodes: Array | None = None,
+        backend: str | Backend = "auto",
+    ) -> Graph:
+        """Take a dense, SciPy or cupyx matrix as given, diagonal included.
+
+        Unless ``directed`` says otherwise, it is undirected if symmetric to within float32
+        rounding. It is bipartite if not square. The graph may share the matrix's memory.
+        """
+        chosen, adjacency, found = matrices.read_matrix(matrix, backend)
+        graph = Graph(adjacency, chosen, adjacency.n_entries, on_device=is_on_device(matrix), names=(nodes, None))
+        if nodes is not None and len(nodes) != adjacency.shape[0]:
+            raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
+        bipartite = bipartite or adjacency.shape[0] != adjacency.shape[1]
+        _check_symmetrize(symmetrize, not (bipartite or directed))
+        if bipartite or directed:
+            return replace(graph, directed=not bipartite, bipartite=bipartite)
+        with chosen.working("check the matrix for symmetry"):
+            symmetric = None if symmetrize else matrices.as_symmetric(chosen, adjacency, found)
+            if symmetric is None and (directed is False or symmetrize):
+                symmetric = matrices.mirrored(chosen, adjacency, symmetrize, graph._name)
+                found = chosen.survey(symmetric)
+        if symmetric is not None:
+            return replace(graph, adjacency=symmetric, n_edges=symmetric.n_entries - found.n_below)
+        if not (found.n_above and found.n_below):
+            raise InputError(
+                "The matrix is triangular: it may be half of an undirected graph, or a directed "
+                "one. Pass directed=False (--undirected) or directed=True (--directed)."
+            )
+        return replace(graph, directed=True)
+
+    @property
+    def symmetric(self) -> bool:
+        return not (self.directed or self.bipartite)
+
+    @property
+    def weighted(self) -> bool:
+        return self.adjacency.values is not None
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes, on both sides if bipartite."""
+        return sum(self.adjacency.shape) if self.bipartite else self.adjacency.shape[0]
+
+    @cached_property
+    def nodes(self) -> Array:
+        """The name of each row of the adjacency, and of every result."""
+        return self._names(0)
+
+    @cached_property
+    def right_nodes(self) -> Array | None:
+        return self._names(1) if self.bipartite else None
+
+    def _names(self, side: int) -> Array:
+        if self.names[side] is not None:
+            return self.names[side]
+        with self.backend.working("list the nodes"):
+            return (self.backend.xp if self.on_device else np).arange(self.adjacency.shape[side])
+
+    def _name(self, row: int) -> Any:
+        return self.nodes[row : row + 1].tolist()[0]
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The adjacency, arranged for products."""
+        with self.backend.working("arrange the graph"):
+            return self.backend.layout(self.adjacency, symmetric=self.symmetric)
+
+    @cached_property
+    def degrees(self) -> Array:
+        """Each row's total weight, in float64 on the backend: out-degrees, if directed."""
+        with self.backend.working("count degrees"):
+            if self.weighted:
+                return self._totals(transpose=False)
+            return self.backend.xp.diff(self.adjacency.offsets).astype(np.float64)
+
+    @cached_property
+    def right_degrees(self) -> Array:
+        """Each column's total weight: in-degrees, if directed."""
+        with self.backend.working("count degrees"):
+            return self.degrees if self.symmetric else self._totals(transpose=True)
+
+    def _totals(self, *, transpose: bool) -> Array:
+        n_out, n_in = self.adjacency.shape[:: -1 if transpose else 1]
+        out = self.backend.xp.empty((1, n_out))
+        ones = self.backend.xp.ones((1, n_in))
+        self.layout.multiply(ones, out, Fused(alpha=self.layout.unit), transpose=transpose)
+        return out[0]
+
+    def output(self, array: Array) -> Array:
+        """Hand a result to the user: on the GPU if the input was, otherwise as NumPy."""
+        return array if self.on_device else self.backend.to_host(array)
+
+    def on(self, backend: str | Backend) -> Graph:
+        """Return this graph on a backend. ``"auto"`` leaves it where it is."""
+        if backend in ("auto", self.backend.name):
+            return self
+        chosen = get_backend(backend, self.adjacency.n_entries)
+        if chosen is self.backend:
+            return self
+        with chosen.working("hold the graph", 8 * self.adjacency.n_entries):
+            return replace(self, adjacency=self.adjacency.converted(chosen.asarray), backend=chosen)
+
+    def symmetrized(self) -> Graph:
+        """Return the undirected graph A + Aᵀ; if bipartite, that on the sources then the targets.
+
+        Its nodes are numbered, not named.
+        """
+        if self.symmetric:
+            return self
+        backend, matrix, n = self.backend, self.adjacency, self.n_nodes
+        matrices.check_size(n)
+        with backend.working("symmetrize the graph", _building_bytes(self.n_edges, matrix.values)):
+            if self.bipartite:
+                rows, columns = matrix.rows(backend.xp), matrix.columns + matrix.shape[0]
+                matrix = assemble(backend, rows, columns, matrix.values, (n, n), mirror=True)
+            else:
+                matrix = matrices.mirrored(backend, matrix, "sum")
+            n_edges = matrix.n_entries - backend.survey(matrix).n_below
+        return Graph(matrix, backend, n_edges, on_device=self.on_device)
+
+    def to_scipy(self) -> csr_array:
+        """Return a copy of the adjacency, in the order of ``nodes``."""
+        from scipy.sparse import csr_array
+
+        with self.backend.working("copy the graph"):
+            host = self.adjacency.converted(self.backend.to_host)
+        values = np.ones(host.n_entries) if host.values is None else host.values
+        return csr_array((values, host.columns, host.offsets), shape=host.shape, copy=True)
+
+    def __repr__(self) -> str:
+        kind = "bipartite" if self.bipartite else "directed" if self.directed else "undirected"
+        return (
+            f"<Graph: {self.n_nodes:,} nodes, {self.n_edges:,} edges, {kind}"
+            f"{', weighted' * self.weighted}, on {self.backend.name}>"
+        )
+
+
+def _no_edges(shape: tuple[int, int]) -> Sparse:
+    return Sparse(None, (), None, shape)
+
+
+def _has_integers(column: Any) -> bool:
+    dtype = getattr(column, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "iu"
+
+
+def _as_names(backend: Backend, integers: Array, on_device: bool) -> Array | None:
+    if len(integers) and int(integers[0]) == 0 and int(integers[-1]) == len(integers) - 1:
+        return None
+    return integers if on_device else backend.to_host(integers)
+
+
+def _building_bytes(n_edges: int, weights: Any) -> int:
+    return n_edges * (16 if weights is None else 40)
+
+
+def _check_lengths(sources: Any, targets: Any, weights: Any) -> None:
+    columns = [column for column in (sources, targets, weights) if column is not None]
+    if any(getattr(column, "ndim", 1) != 1 for column in columns):
+        raise InputError("Sources, targets and weights must each have one dimension.")
+    if len(lengths := {len(column) for column in columns}) > 1:
+        raise InputError(f"Sources, targets and weights differ in length: {sorted(lengths)}.")
+
+
+def _check_symmetrize(symmetrize: str | None, undirected: bool) -> None:
+    if symmetrize not in (None, *SYMMETRIZE):
+        raise InputError(f"symmetrize must be one of {', '.join(SYMMETRIZE)}, not {symmetrize!r}.")
+    if symmetrize and not undirected:
+        raise InputError("symmetrize makes an undirected graph: leave out directed and bipartite.")

@@ -1,0 +1,38 @@
+"""Numbers the nodes of edges whose names are integers, on the backend."""
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend
+
+_SLICE = 2**24  # bounds the temporary arrays
+
+
+def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array]]:
+    """Return the sorted distinct names, and each column as int32 positions among them."""
+    xp = backend.xp
+    slices = [(c, slice(at, at + _SLICE)) for c in columns for at in range(0, len(c), _SLICE)]
+    if not slices:
+        return xp.empty(0, np.int64), [xp.empty(0, np.int32) for _ in columns]
+    low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
+    if low >= 0 and high < min(4 * len(columns[0]) + 1024, 2**31):
+        seen = xp.zeros(high + 1, bool)
+        for column, part in slices:
+            seen[column[part]] = True
+        names = xp.flatnonzero(seen)
+        if len(names) == len(seen):
+            return names, [backend.asarray(column, np.int32) for column in columns]
+        find = (xp.cumsum(seen, dtype=np.int32) - 1).take
+    else:
+        distinct = backend.map(lambda item: _distinct(backend, item[0][item[1]]), slices)
+        names = _distinct(backend, xp.concatenate(list(distinct)))
+        find = names.searchsorted
+    indexed = [xp.empty(len(column), np.int32) for column in columns]
+    places = [out[at : at + _SLICE] for out in indexed for at in range(0, len(out), _SLICE)]
+    for place, found in zip(places, backend.map(lambda item: find(item[0][item[1]]), slices), strict=True):
+        place[:] = found
+    return names, indexed
+
+
+def _distinct(backend: Backend, names: Array) -> Array:
+    ordered = backend.xp.sort(names)
+    return backend.xp.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

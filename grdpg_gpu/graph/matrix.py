@@ -1,0 +1,127 @@
+"""Checks a user's matrix, and finds out whether it is symmetric. The matrix is never changed."""
+
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Backend, Sparse, get_backend, is_on_device
+from grdpg_gpu.backends.protocol import Survey
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.adjacency import MAX_NODES, ROUNDING, assemble
+
+
+def check_size(*counts: int) -> None:
+    if max(counts) > MAX_NODES:
+        raise InputError(f"The graph has {max(counts):,} nodes; the limit is {MAX_NODES:,}.")
+
+
+def weight_type(dtype: Any) -> type:
+    """float32 where that loses nothing."""
+    if dtype.kind not in "biuf":
+        raise InputError(f"Weights must be real numbers, not {dtype}.")
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Survey]:
+    """Return the backend, the matrix on it with sorted rows, no repeats and no zeros, and its survey."""
+    if not hasattr(matrix, "tocsr"):
+        matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
+        if matrix.ndim == 2 and matrix.shape[1] == 2 != len(matrix) and matrix.dtype.kind in "iu":
+            raise InputError(
+                f"A {len(matrix):,} × 2 integer array could be a matrix or a list of edges. For "
+                "edges use Graph.from_edges(sources, targets); pass a matrix as floats or sparse."
+            )
+    if len(matrix.shape) != 2:
+        raise InputError(f"An adjacency matrix has two dimensions; this has shape {matrix.shape}.")
+    shape = (int(matrix.shape[0]), int(matrix.shape[1]))
+    check_size(*shape)
+    dtype = weight_type(matrix.dtype)
+
+    if getattr(matrix, "format", None) in ("csr", "csc"):
+        backend = get_backend(choice, len(matrix.data), data=matrix.data)
+        with backend.working("load the matrix", 8 * len(matrix.data)):
+            return backend, *_from_compressed(backend, matrix, shape, dtype)
+    if hasattr(matrix, "tocoo"):
+        entries = matrix.tocoo()
+        rows, columns, values = entries.row, entries.col, entries.data
+    else:
+        rows, columns = matrix.nonzero()
+        values = matrix[rows, columns]
+    backend = get_backend(choice, len(values), data=values)
+    with backend.working("load the matrix", 28 * len(values)):
+        rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
+        check_indices(rows, shape[0])
+        check_indices(columns, shape[1])
+        return backend, *_from_entries(backend, rows, columns, backend.asarray(values, dtype), shape)
+
+
+def check_indices(indices: Any, count: int) -> None:
+    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < count:
+        raise InputError(f"An index lies outside 0 to {count - 1:,}.")
+
+
+def _from_compressed(
+    backend: Backend, matrix: Any, shape: tuple[int, int], dtype: type
+) -> tuple[Sparse, Survey]:
+    by_column = matrix.format == "csc"
+    offsets = backend.asarray(matrix.indptr)
+    stored = Sparse(
+        offsets,
+        backend.asarray(matrix.indices, np.int32),
+        backend.asarray(matrix.data, dtype),
+        (shape[1], shape[0]) if by_column else shape,
+    )
+    sound = (offsets[1:] >= offsets[:-1]).all() & (offsets[0] == 0) & (offsets[-1] <= stored.n_entries)
+    if len(offsets) != stored.shape[0] + 1 or not sound:
+        raise InputError("The sparse matrix is corrupt: its index pointers are out of order.")
+    if (end := int(offsets[-1])) < stored.n_entries:
+        stored = Sparse(offsets, stored.columns[:end], stored.values[:end], stored.shape)  # type: ignore[index]
+    found = backend.survey(stored)
+    if found.n_outside:
+        raise InputError(f"The sparse matrix is corrupt: {found.n_outside:,} indices lie outside it.")
+    turned = by_column and (shape[0] != shape[1] or found.value_imbalance)
+    if found.n_unsorted or found.n_zero or found.n_not_finite or turned:
+        major, minor = stored.rows(backend.xp), stored.columns
+        rows, columns = (minor, major) if by_column else (major, minor)
+        return _from_entries(backend, rows, columns, stored.values, shape)
+    return Sparse(offsets, stored.columns, stored.values if found.n_not_one else None, shape), found
+
+
+def _from_entries(
+    backend: Backend, rows: Any, columns: Any, values: Any, shape: tuple[int, int]
+) -> tuple[Sparse, Survey]:
+    finite = backend.xp.isfinite(values)
+    if not finite.all():
+        at = int(finite.argmin())
+        raise InputError(
+            f"The matrix holds {float(values[at])} in row {int(rows[at])}, column "
+            f"{int(columns[at])}. Weights must be finite numbers."
+        )
+    matrix = assemble(backend, rows, columns, values, shape)
+    return matrix, backend.survey(matrix)
+
+
+def as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | None:
+    """Return the square matrix, made exactly symmetric, if it is so to within float32 rounding."""
+    if not found.value_imbalance:
+        return matrix
+    if found.pattern_imbalance:
+        return None
+    mean = mirrored(backend, matrix, "mean")
+    if mean.n_entries != matrix.n_entries:
+        return None
+    values = 1.0 if mean.values is None else mean.values
+    return mean if (abs(values - matrix.values) <= ROUNDING / 2 * abs(values)).all() else None  # type: ignore[operator]
+
+
+def mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:
+    """Read the entries as undirected edges. The diagonal stays as it is."""
+    xp = backend.xp
+    rows, values = matrix.rows(xp), matrix.values
+    if symmetrize == "sum":  # A diagonal entry is its own mirror image, and is not to be doubled.
+        values = xp.ones(len(rows), np.float32) if values is None else values
+        values = xp.where(rows == matrix.columns, values / 2, values)
+    return assemble(
+        backend, rows, matrix.columns, values, matrix.shape, mirror=True, symmetrize=symmetrize,
+        name=name,
+    )  # fmt: skip
