@@ -1,0 +1,31 @@
+"""The k-means step on the GPU: one launch serves every run."""
+
+import cupy
+import numpy as np
+
+from grdpg_gpu.backends.cuda.launch import blocks_for, launch
+from grdpg_gpu.backends.points import Cloud, PointOps, grouped_centres
+from grdpg_gpu.backends.protocol import Array
+
+_GROUP = 8  # as in kmeans.cu
+_MOST_BLOCKS = 1024  # enough to fill a large GPU; each block clears and empties a table
+
+
+class CudaPoints(PointOps):
+    chunk_bytes = 1 << 28
+
+    def reassign(
+        self, cloud: Cloud, centres: np.ndarray, labels: Array
+    ) -> tuple[np.ndarray, np.ndarray]:
+        (n_runs, k, d), n = centres.shape, labels.shape[1]
+        n_parts = min(blocks_for(n), max(1, _MOST_BLOCKS // n_runs))
+        # No gain exceeds the total weight, so this fixed point cannot overflow.
+        scale = 2.0 ** (61 - int(np.frexp(cloud.total_weight)[1]))
+        gains = cupy.zeros((n_runs, k, d + 1), np.uint64)
+        costs = cupy.empty((n_runs, n_parts), np.float64)
+        launch(
+            "kmeans.cu", "reassign", (), n_runs * n_parts, cloud.coordinates, cloud.weights,
+            cupy.asarray(grouped_centres(centres, _GROUP)), labels, gains, costs, n, d, k, n_parts,
+            scale,
+        )  # fmt: skip
+        return gains.get().view(np.int64) / scale, costs.get().sum(axis=1)

@@ -1,0 +1,179 @@
+"""A mixture of Gaussians with full covariances, fitted by EM.
+
+The points are whitened first, so the starts, the ridge and therefore the labels are the same for
+any invertible linear map of them. A log density is linear in the products of pairs of (x, 1), and
+the M step needs only sums of the same products: each half of a step is one matrix product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.points import Cloud
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.solvers.kmeans import N_STARTS, choose_starts, draw_sample, lloyd, standardize
+
+MOST_DIMENSIONS = 512
+_RIDGE = 1e-6  # as a share of the variance of all the points
+_TOLERANCE = 1e-4  # on the gain in log-likelihood per point
+_TRIAL_STEPS = 15  # before only the best start goes on
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    labels: Array  # (n,) int32, on the backend
+    probabilities: Array  # (k, n) float32, on the backend
+    log_likelihood: float
+    bic: float  # lower is better
+
+
+def fit_mixture(
+    backend: Backend,
+    coordinates: Array,
+    k: int,
+    *,
+    most_k: int | None = None,
+    n_starts: int = N_STARTS,
+    seed: int = 0,
+    comm: Communicator = SOLO,
+) -> Mixture:
+    """Fit ``k`` Gaussians to the points whose ``(d, n)`` coordinates this process holds.
+
+    With ``most_k``, BIC chooses the number from ``k`` to ``most_k``.
+    """
+    if len(coordinates) > MOST_DIMENSIONS:
+        raise InputError(
+            f"A Gaussian mixture takes up to {MOST_DIMENSIONS} dimensions, not "
+            f"{len(coordinates):,}. Lower n_components, or use k-means."
+        )
+    n_points = sum(comm.allgather(coordinates.shape[1]))
+    cloud, variance, log_scale = _whiten(backend, coordinates, n_points, comm)
+    sample = draw_sample(backend, cloud, most_k or k, seed, comm)
+    d, n_seen = sample.coordinates.shape
+    fits = []
+    for count in range(k, (most_k or k) + 1):
+        forms, mean = _best_start(backend, sample, count, variance, n_starts, seed)
+        fits.append((_bic(mean * n_seen, count, d, n_seen), count, forms))
+        if count >= min(fits)[1] + 3:
+            break
+    _, k, forms = comm.broadcast(min(fits))
+    forms, _ = _iterate(backend, cloud, forms, variance, _MOST_STEPS, comm)
+    probabilities = backend.xp.empty((k, coordinates.shape[1]), np.float32)
+    log_likelihood = float(_expect(backend, cloud, forms, comm, probabilities)[1][0])
+    log_likelihood += n_points * log_scale
+    labels = probabilities.argmax(axis=0).astype(np.int32)
+    return Mixture(labels, probabilities, log_likelihood, _bic(log_likelihood, k, d, n_points))
+
+
+def _bic(log_likelihood: float, k: int, d: int, n_points: int) -> float:
+    return float((k * (d + 1) * (d + 2) // 2 - 1) * np.log(n_points) - 2 * log_likelihood)
+
+
+def _whiten(
+    backend: Backend, coordinates: Array, n_points: int, comm: Communicator
+) -> tuple[Cloud, float, float]:
+    """Return points with one variance in every direction, that variance, and the log Jacobian."""
+    xp = backend.xp
+    cloud, origin, unit = standardize(backend, coordinates.astype(np.float64), None, comm)
+    centred = (coordinates - backend.asarray(origin[:, None])) / unit
+    covariance = comm.allreduce(backend.to_host(centred @ centred.T)) / n_points
+    variances, axes = comm.broadcast(np.linalg.eigh(covariance))
+    # Under this, a direction holds only the rounding of the coordinates.
+    kept = variances > max(np.finfo(coordinates.dtype).eps ** 2, 1e-14 * variances[-1])
+    if not kept.any():
+        return cloud._replace(coordinates=xp.zeros_like(cloud.coordinates[:1])), 1.0, 0.0
+    white = backend.asarray((axes[:, kept] / np.sqrt(variances[kept])).T) @ centred
+    cloud, _, white_unit = standardize(backend, white, None, comm)
+    log_scale = -np.log(np.sqrt(variances[kept]) * unit * white_unit).sum()
+    return cloud, white_unit**-2, float(log_scale)
+
+
+def _best_start(
+    backend: Backend, sample: Cloud, k: int, variance: float, n_starts: int, seed: int
+) -> tuple[np.ndarray, float]:
+    """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point."""
+    starts = choose_starts(backend, sample, k, n_starts, seed)
+    centres, costs, _ = lloyd(backend, sample, starts, variance)
+    distinct = np.flatnonzero(~np.tril(np.isclose(costs[:, None], costs, 1e-4, 0), -1).any(axis=1))
+    centres, d = centres[distinct], centres.shape[2]
+    # Gaussians this narrow give each point to its nearest centre.
+    narrow = np.broadcast_to(_RIDGE * variance * np.eye(d), (*centres.shape, d))
+    forms = _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
+    forms, means = _iterate(backend, sample, forms, variance, _TRIAL_STEPS, SOLO)
+    forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _MOST_STEPS, SOLO)
+    return forms, float(means[0])
+
+
+def _iterate(
+    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, n_steps: int,
+    comm: Communicator,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """EM on several mixtures at once. Returns them, and their log-likelihoods per point."""
+    previous = means = np.full(len(forms), -np.inf)
+    for _ in range(n_steps):
+        moments, log_likelihoods = _expect(backend, cloud, forms, comm)
+        forms = comm.broadcast(_maximize(moments, len(cloud.coordinates), _RIDGE * variance))
+        previous, means = means, log_likelihoods / moments[..., -1].sum(axis=1)
+        if (means - previous < _TOLERANCE).all():
+            break
+    return forms, means
+
+
+def _expect(
+    backend: Backend, cloud: Cloud, forms: np.ndarray, comm: Communicator, out: Array | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's sums of products, and each mixture's log-likelihood.
+
+    Given ``out``, the first mixture's posterior probabilities go there in place of the sums.
+    """
+    xp, (d, n), (n_runs, k, n_products) = backend.xp, cloud.coordinates.shape, forms.shape
+    coefficients = backend.asarray(forms.reshape(-1, n_products))
+
+    def visit(chunk: slice) -> tuple[Array, Array]:
+        x = cloud.coordinates[:, chunk].astype(np.float64)
+        products = xp.empty((n_products, x.shape[1]))  # the lower triangle of (x, 1)(x, 1)ᵀ
+        for j in range(d):
+            xp.multiply(x[: j + 1], x[j], out=products[j * (j + 1) // 2 :][: j + 1])
+        products[-d - 1 : -1], products[-1] = x, 1
+        shares = (coefficients @ products).reshape(n_runs, k, -1)
+        peaks = shares.max(axis=1, keepdims=True)
+        shares -= peaks
+        xp.exp(xp.maximum(shares, -80, out=shares), out=shares)  # underflow is slow
+        totals = shares.sum(axis=1, keepdims=True)
+        weights = 1 if cloud.weights is None else cloud.weights[chunk]
+        shares *= weights / totals
+        log_likelihoods = ((xp.log(totals) + peaks) * weights).sum(axis=(1, 2))
+        if out is not None:
+            out[:, chunk] = shares[0]
+            return 0, log_likelihoods
+        return shares.reshape(n_runs * k, -1) @ products.T, log_likelihoods
+
+    moments, log_likelihoods = xp.zeros((n_runs * k, n_products)), xp.zeros(n_runs)
+    for part in backend.map(visit, backend.points.chunks(n, 2 * (n_products + n_runs * k))):
+        moments += part[0]
+        log_likelihoods += part[1]
+    sums = comm.allreduce(backend.to_host(moments)).reshape(forms.shape)
+    return sums, comm.allreduce(backend.to_host(log_likelihoods))
+
+
+def _maximize(moments: np.ndarray, d: int, ridge: float) -> np.ndarray:
+    rows, columns = np.tril_indices(d + 1)
+    mass = moments[..., -1:]
+    square = np.empty((*moments.shape[:2], d + 1, d + 1))
+    square[..., rows, columns] = square[..., columns, rows] = moments / mass
+    means = square[..., d, :d]
+    covariances = square[..., :d, :d] - means[..., None] * means[..., None, :] + ridge * np.eye(d)
+    return _forms(mass[..., 0] / mass.sum(axis=1), means, covariances)
+
+
+def _forms(shares: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """The coefficients of log(share · density) on the products of pairs of (x, 1)."""
+    d = means.shape[-1]
+    lift = np.concatenate([np.broadcast_to(np.eye(d), covariances.shape), -means[..., None]], -1)
+    square = -lift.swapaxes(-1, -2) @ np.linalg.solve(covariances, lift) / 2
+    square[..., d, d] += np.log(shares) - np.linalg.slogdet(2 * np.pi * covariances)[1] / 2
+    rows, columns = np.tril_indices(d + 1)
+    return square[..., rows, columns] * np.where(rows == columns, 1, 2)
