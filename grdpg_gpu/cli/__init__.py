@@ -1,0 +1,85 @@
+"""The ``grdpg`` command. Each subcommand is a module with one function, listed in ``COMMANDS``."""
+
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from grdpg_gpu import __version__
+from grdpg_gpu.cli import cluster, doctor, embed, info, terminal
+from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
+from grdpg_gpu.cli.options import with_groups
+from grdpg_gpu.errors import GrdpgError, InputError
+
+COMMANDS = [
+    info.info,
+    embed.embed,
+    cluster.cluster,
+    doctor.doctor,
+]
+
+_CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"grdpg {__version__}")
+        raise typer.Exit
+
+
+def _grdpg(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Signed spectral embedding and clustering of large graphs, on GPUs and CPUs."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code: 2 for bad input, 1 for any other failure."""
+    app = typer.Typer(
+        callback=_grdpg,
+        add_completion=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in COMMANDS:
+        app.command()(with_groups(command))
+    try:
+        with terminal.showing_progress():
+            typer.main.get_command(app).main(arguments, prog_name="grdpg")
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    except terminal.ClosedPipe:
+        # Or Python would try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
+    except Exception as error:
+        if os.environ.get("GRDPG_TRACEBACK"):
+            traceback.print_exc()
+        terminal.say(f"Error: {_explain(error)}")
+        return 2 if isinstance(error, InputError) else 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, GrdpgError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}"
+    return (
+        f"{type(error).__name__}: {error}. This is unexpected. "
+        "Set GRDPG_TRACEBACK=1 to see where it happened."
+    )
+
+
+def main() -> None:
+    stop_at_once_on_signals()
+    code = run()
+    gc.freeze()  # Collecting Numba's objects on the way out takes a tenth of a second.
+    sys.exit(code)

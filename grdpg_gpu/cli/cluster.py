@@ -1,0 +1,73 @@
+"""``grdpg cluster``."""
+
+from typing import Annotated, Literal
+
+import typer
+
+import grdpg_gpu as gg
+from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.summary import Summary, counted, listed
+from grdpg_gpu.errors import InputError
+
+
+def cluster(
+    n_clusters: Annotated[
+        int | None,
+        typer.Option("-k", "--clusters", min=1, help="How many. Left out, the data decides."),
+    ] = None,
+    method: Annotated[
+        Literal["auto", "kmeans", "gmm"],
+        typer.Option(help="The default recipe, plain k-means, or a Gaussian mixture."),
+    ] = "auto",
+    n_components: Dimension = None,
+    matrix: Annotated[
+        Matrix | None, typer.Option(help="The matrix to embed. Left out, the method's own.")
+    ] = None,
+    kmeans: Annotated[Literal["native", "cuml"], typer.Option(help="Whose k-means.")] = "native",
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="With gmm, add a column for each cluster.")
+    ] = False,
+    seed: Seed = 0,
+    *,
+    outputs: Outputs,
+    inputs: Inputs,
+) -> None:
+    """Write each node's cluster: node,cluster."""
+    import numpy as np
+
+    from grdpg_gpu.cli.output import node_columns, numbered
+
+    if probabilities and method != "gmm":
+        raise InputError("--probabilities needs --method gmm.")
+    outputs.check(inputs.files())
+    graph = inputs.read()
+    result = gg.cluster(
+        graph,
+        n_clusters,
+        method=method,
+        n_components=n_components,
+        matrix=matrix,
+        kmeans=kmeans,
+        backend=inputs.backend,
+        random_state=seed,
+    )
+    values, right_values = {"cluster": result.labels}, {"cluster": result.right_labels}
+    if probabilities:
+        values |= numbered("p", result.probabilities, first=0)
+        right_values |= (
+            numbered("p", result.right_probabilities, first=0) if graph.bipartite else {}
+        )
+    columns = node_columns(graph.nodes, graph.right_nodes, values, right_values)
+
+    sizes = np.bincount(columns["cluster"] + 1, minlength=result.n_clusters + 1)[1:].tolist()
+    summary = Summary().add_graph(graph).add_embedding(result.embedding)
+    summary.add(
+        f"Found {counted(result.n_clusters, 'cluster')}, of sizes {listed(sizes, 'd')}.",
+        result.notes,
+        backend=result.backend,
+        n_clusters=result.n_clusters,
+        cluster_sizes=sizes,
+        n_from_neighbors=result.n_from_neighbors,
+        n_unassigned=result.n_unassigned,
+    )
+    outputs.write(columns, summary)

@@ -1,0 +1,68 @@
+"""``grdpg embed``."""
+
+from typing import Annotated, Literal
+
+import typer
+
+import grdpg_gpu as gg
+from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.summary import Summary
+
+
+def embed(
+    n_components: Dimension = None,
+    matrix: Annotated[Matrix, typer.Option(help="The matrix to decompose.")] = "adjacency",
+    order: Annotated[
+        Literal["magnitude", "largest", "smallest"] | None,
+        typer.Option(help="Which eigenvalues. Left out: smallest of a Laplacian, else magnitude."),
+    ] = None,
+    dimension: Annotated[
+        Literal["noise-edge", "elbow", "cross-validation"],
+        typer.Option(help="The rule that chooses d when -d is left out."),
+    ] = "noise-edge",
+    tau: Annotated[
+        float | None,
+        typer.Option(min=0, help="Of the regularized matrix. Left out, the mean degree."),
+    ] = None,
+    scaled: Annotated[
+        bool | None,
+        typer.Option(
+            "--scaled/--unscaled",
+            help="Scale by the roots of the eigenvalues. Left out, all but a Laplacian's are.",
+        ),
+    ] = None,
+    tol: Annotated[float, typer.Option(help="The relative residual of each pair.")] = 1e-4,
+    dtype: Annotated[
+        Literal["float32", "float64"], typer.Option(help="Of the output.")
+    ] = "float32",
+    seed: Seed = 0,
+    *,
+    outputs: Outputs,
+    inputs: Inputs,
+) -> None:
+    """Write each node's position: node,x1,…,xd."""
+    from grdpg_gpu.cli.output import node_columns, numbered
+
+    outputs.check(inputs.files())
+    graph = inputs.read()
+    result = gg.embed(
+        graph,
+        n_components,
+        matrix=matrix,
+        order=order,
+        dimension=dimension,
+        tau=tau,
+        scaled=scaled,
+        tol=tol,
+        dtype=dtype,
+        backend=inputs.backend,
+        random_state=seed,
+    )
+    values = numbered("x", result.positions)
+    if graph.directed:
+        values |= numbered("y", result.right_positions)
+    right_values = numbered("x", result.right_positions) if graph.bipartite else {}
+    outputs.write(
+        node_columns(graph.nodes, graph.right_nodes, values, right_values),
+        Summary().add_graph(graph).add_embedding(result),
+    )

@@ -1,0 +1,54 @@
+"""``grdpg info``."""
+
+from grdpg_gpu.cli import terminal
+from grdpg_gpu.cli.options import Inputs, Json, show_json
+from grdpg_gpu.cli.summary import Summary, kind_of
+
+
+def info(inputs: Inputs, json: Json = False) -> None:
+    """Read a graph and describe it."""
+    graph = inputs.read()
+    import numpy as np
+    from scipy.sparse.csgraph import connected_components
+
+    matrix = graph.to_scipy()
+    weights, matrix.data = matrix.data, np.ones(matrix.nnz)
+    degrees = np.diff(matrix.indptr)
+    if not graph.symmetric:
+        arriving = np.bincount(matrix.indices, minlength=matrix.shape[1])
+        degrees = np.append(degrees, arriving) if graph.bipartite else degrees + arriving
+    joined = graph.symmetrized().to_scipy() if graph.bipartite else matrix
+    sizes = np.bincount(connected_components(joined, directed=False)[1])
+
+    facts = Summary().add_graph(graph).facts | {
+        "n_isolated": int(np.count_nonzero(degrees == 0)),
+        "n_connected_components": len(sizes),
+        "largest_component": int(sizes.max()),
+        "degree": {
+            "min": int(degrees.min()),
+            "median": float(np.median(degrees)),
+            "mean": float(degrees.mean()),
+            "max": int(degrees.max()),
+        },
+    }
+    if graph.weighted and len(weights):
+        facts["weight"] = {"min": float(weights.min()), "max": float(weights.max())}
+    if json:
+        show_json(facts)
+        return
+    shown = {
+        "Nodes": f"{graph.n_nodes:,}",
+        "Edges": f"{graph.n_edges:,}",
+        "Kind": kind_of(graph),
+        "Sides": "{:,} sources, {:,} targets".format(*matrix.shape) if graph.bipartite else "",
+        "Degree": _spread(facts["degree"]),
+        "Weight": _spread(facts.get("weight", {})),
+        "Components": f"{len(sizes):,}; the largest has {sizes.max():,} nodes",
+        "Isolated": f"{facts['n_isolated']:,}",
+    }
+    terminal.show_facts({heading: fact for heading, fact in shown.items() if fact})
+    terminal.show(*facts["notes"])
+
+
+def _spread(figures: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.7g}" for name, value in figures.items())

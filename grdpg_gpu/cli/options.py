@@ -1,0 +1,161 @@
+"""The options that commands share.
+
+A command takes a whole group by having a parameter of the group's type.
+"""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from grdpg_gpu.cli import terminal
+from grdpg_gpu.cli.summary import Summary
+from grdpg_gpu.errors import InputError
+
+if TYPE_CHECKING:
+    from grdpg_gpu.graph import Graph
+
+
+def _input(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Input")
+
+
+Seed = Annotated[int, typer.Option(min=0, help="One seed gives one result.")]
+Json = Annotated[bool, typer.Option("--json", help="Print a summary as one JSON object.")]
+Dimension = Annotated[
+    int | None,
+    typer.Option("-d", "--components", min=1, help="Dimensions. Left out, the data decides."),
+]
+Matrix = Literal["adjacency", "normalized", "regularized", "laplacian", "normalized-laplacian"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    edges: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="EDGES...",
+            readable=False,
+            help="A graph file, the parts of a table (files or a folder), or - for standard input.",
+        ),
+    ]
+    directed: Annotated[
+        bool | None,
+        _input("--directed/--undirected", help="Left out, as the format declares, or undirected."),
+    ] = None
+    bipartite: Annotated[
+        bool, _input("--bipartite", help="Sources and targets are two sets of nodes.")
+    ] = False
+    symmetrize: Annotated[
+        Literal["sum", "mean", "max"] | None,
+        _input(help="Merge the weights of a pair's two directions."),
+    ] = None
+    source: Annotated[
+        str | None, _input(metavar="COLUMN", help="A heading, or a position from 1.")
+    ] = None
+    target: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
+    weight: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
+    unweighted: Annotated[bool, _input("--unweighted", help="Ignore any weights.")] = False
+    header: Annotated[
+        bool | None, _input("--header/--no-header", help="Whether the first row is a header.")
+    ] = None
+    delimiter: Annotated[
+        str | None, _input(metavar="CHAR", help=r"Between cells; \t for a tab.")
+    ] = None
+    decimal: Annotated[Literal[".", ","] | None, _input(help="The decimal mark.")] = None
+    encoding: Annotated[str, _input(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
+    backend: Annotated[
+        str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if it is faster.")
+    ] = "auto"
+
+    def files(self) -> list[Path]:
+        from grdpg_gpu.readers.files import list_files
+
+        return list_files(self.edges)
+
+    def read(self) -> "Graph":
+        from grdpg_gpu.backends import get_backend
+        from grdpg_gpu.readers import read_graph
+
+        if self.unweighted and self.weight is not None:
+            raise InputError("Give --weight or --unweighted, not both.")
+        get_backend(self.backend)  # Fails before a long read, not after it.
+        return read_graph(
+            self.edges,
+            directed=self.directed,
+            bipartite=self.bipartite,
+            symmetrize=self.symmetrize,
+            source=self.source,
+            target=self.target,
+            weight=False if self.unweighted else self.weight,
+            header=self.header,
+            delimiter="\t" if self.delimiter == r"\t" else self.delimiter,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            backend=self.backend,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            readable=False,
+            help="CSV or Parquet, by suffix. Left out, CSV goes to standard output.",
+        ),
+    ] = None
+    json: Json = False
+
+    def check(self, inputs: Sequence[Path] = ()) -> None:
+        """Call this before the work, so that none is lost to a bad path."""
+        if self._path:
+            from grdpg_gpu.cli.output import check_table_path
+
+            check_table_path(self._path, inputs)
+
+    def write(self, columns: dict[str, Any], summary: Summary) -> None:
+        from grdpg_gpu.cli.output import write_table
+
+        if self._path or not self.json:
+            write_table(columns, self._path)
+        terminal.say(*summary.lines, *([f"Wrote {self._path}."] if self._path else []))
+        if self.json:
+            show_json(summary.facts)
+
+    @property
+    def _path(self) -> Path | None:
+        return None if self.output == Path("-") else self.output
+
+
+def show_json(facts: dict[str, Any]) -> None:
+    terminal.show(json.dumps(facts, default=lambda array: array.tolist()))
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass among a command's parameters as its fields."""
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            fields = inspect.signature(parameter.annotation).parameters
+            groups[name] = parameter.annotation, fields
+            parameters += fields.values()
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    def flat(**values: Any) -> None:
+        for name, (group, fields) in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    flat.__name__, flat.__doc__ = command.__name__, command.__doc__
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flat

@@ -1,0 +1,63 @@
+"""What a command read and found: as sentences, and as the facts that ``--json`` prints."""
+
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_LISTED = 10
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.facts: dict[str, Any] = {"notes": []}
+
+    def add(self, line: str, notes: Iterable[str] = (), **facts: Any) -> "Summary":
+        """Results repeat the notes of what they were made from, so each is kept once."""
+        new = [note for note in dict.fromkeys(notes) if note not in self.facts["notes"]]
+        self.lines += [line, *(f"  {note}" for note in new)]
+        self.facts |= facts | {"notes": self.facts.pop("notes") + new}
+        return self
+
+    def add_graph(self, graph: Any) -> "Summary":
+        loops = [f"Dropped {counted(graph.n_loops, 'self-loop')}."] if graph.n_loops else []
+        nodes, edges = counted(graph.n_nodes, "node"), counted(graph.n_edges, "edge")
+        return self.add(
+            f"Read {nodes} and {edges}: {kind_of(graph)}.",
+            [*loops, *graph.notes],
+            n_nodes=graph.n_nodes,
+            n_edges=graph.n_edges,
+            directed=graph.directed,
+            bipartite=graph.bipartite,
+            weighted=graph.weighted,
+            n_loops=graph.n_loops,
+            backend=graph.backend.name,
+        )
+
+    def add_embedding(self, embedding: Any) -> "Summary":
+        values = embedding.eigenvalues.tolist()
+        signed = embedding.right_positions is None
+        spectrum = f"signature {embedding.signature}, eigenvalues" if signed else "singular values"
+        return self.add(
+            f"Embedded the {embedding.matrix} matrix in {counted(len(values), 'dimension')} on "
+            f"{embedding.backend}: {spectrum} {listed(values, '.5g')}.",
+            embedding.notes,
+            backend=embedding.backend,
+            matrix=embedding.matrix,
+            n_components=len(values),
+            eigenvalues=values,
+            signature=embedding.signature,
+        )
+
+
+def kind_of(graph: Any) -> str:
+    kind = "bipartite" if graph.bipartite else "directed" if graph.directed else "undirected"
+    return f"{kind}, {'weighted' if graph.weighted else 'unweighted'}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(values: list[Any], style: str) -> str:
+    shown = ", ".join(format(value, style) for value in values[:_MOST_LISTED])
+    return shown + (f" and {len(values) - _MOST_LISTED:,} more" * (len(values) > _MOST_LISTED))

@@ -1,0 +1,254 @@
+"""Node names: from columns of names to positions, and back.
+
+A name is text as typed. A plain integer (``7``, but not ``007`` or ``+7``) is kept as a number,
+which is faster and is the same name as its text.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
+
+if TYPE_CHECKING:
+    from grdpg_gpu.backends.cpu.interning import Interner
+
+# Under this many names, Arrow's hash table is done before the compiled one has been loaded.
+_COMPILED_FROM = 500_000
+_BATCH = 1 << 17
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
+
+
+class MissingName(InputError):
+    """A name is null, NaN or empty. Readers turn ``row`` into a file and a line."""
+
+    def __init__(self, row: int) -> None:
+        super().__init__(f"The node name at position {row:,} is missing. Drop or fill that row.")
+        self.row = row
+
+
+class _Codes(NamedTuple):
+    """Names as their order of arrival in the interner, with −1 for each of ``unseen``."""
+
+    codes: np.ndarray
+    unseen: pa.Array | None = None
+
+
+class NameIndex:
+    """Numbers the names in columns that arrive in batches, without keeping their text.
+
+    ``prepare`` does most of the work, and may run on many threads while one thread calls ``add``.
+    """
+
+    def __init__(self, n_columns: int) -> None:
+        self._columns: list[list[Any]] = [[] for _ in range(n_columns)]
+        self._interner: Interner | None = None
+        self._n_texts = 0
+
+    def prepare(self, names: pa.Array) -> Any:
+        batch = _integers_or_text(names)
+        if self._interner is None or isinstance(batch, np.ndarray):
+            return batch
+        codes = self._interner.find(*arrow.to_bytes(batch))
+        return _Codes(codes, batch.take(arrow.to_arrow(np.flatnonzero(codes < 0))))
+
+    def add(self, column: int, batch: Any) -> None:
+        if self._interner is not None:
+            self._columns[column].append(self._intern(batch))
+            return
+        self._columns[column].append(batch)
+        self._n_texts += 0 if isinstance(batch, np.ndarray) else len(batch)
+        if self._n_texts >= _COMPILED_FROM:
+            self._start_interner()
+
+    def _start_interner(self) -> None:
+        from grdpg_gpu.backends.cpu.interning import Interner
+
+        self._interner = Interner()
+        for batches in self._columns:
+            batches[:] = map(self._intern, batches)
+
+    @property
+    def all_integers(self) -> bool:
+        return self._interner is None and not self._n_texts
+
+    def integers(self) -> list[np.ndarray]:
+        """The columns themselves, if ``all_integers``. Empties the index."""
+        return [
+            _drain(batches, np.result_type(np.int32, *{b.dtype for b in batches}))
+            for batches in self._columns
+        ]
+
+    def finish(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The sorted names, and each column as int32 positions in them. Empties the index."""
+        if self.all_integers:
+            columns = self.integers()
+            nodes, positions = np.unique(np.concatenate(columns), return_inverse=True)
+            return nodes.astype(np.int64), _split(positions.astype(np.int32), columns)
+        if self._interner is None:
+            texts = [pa.chunked_array(map(_text, part), arrow.TEXT) for part in self._columns]
+            whole = pa.concat_arrays([chunk for text in texts for chunk in text.chunks])
+            encoded = whole.dictionary_encode()
+            names, order = encoded.dictionary, arrow.to_numpy(pc.sort_indices(encoded.dictionary))
+            codes = [[part] for part in _split(arrow.to_numpy(encoded.indices), texts)]
+        else:
+            order = self._interner.order()
+            names = arrow.from_bytes(*self._interner.names())
+            codes = [[batch.codes for batch in batches] for batches in self._columns]
+        self._columns, self._interner = [], None
+        order = _numeric_order(names, order)
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order), dtype=np.int32)
+        columns = [_drain(batches, np.int32, ranks) for batches in codes]
+        return arrow.to_strings(names.take(arrow.to_arrow(order))), columns
+
+    def _intern(self, batch: Any) -> _Codes:
+        assert self._interner is not None
+        if not isinstance(batch, _Codes):
+            return _Codes(self._interner.insert(*arrow.to_bytes(_text(batch))))
+        if batch.unseen is not None and len(batch.unseen):
+            batch.codes[batch.codes < 0] = self._interner.insert(*arrow.to_bytes(batch.unseen))
+        return _Codes(batch.codes)
+
+
+def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sorted distinct names in these columns, and each column as int32 positions in them.
+
+    The names are an int64 array if all are plain integers, and a string array otherwise.
+    """
+    index = NameIndex(len(columns))
+    for number, column in enumerate(map(as_column, columns)):
+        for start in range(0, len(column), _BATCH):
+            try:
+                index.add(number, index.prepare(column.slice(start, _BATCH)))
+            except MissingName as missing:
+                raise MissingName(start + missing.row) from None
+    return index.finish()
+
+
+def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:
+    """The position of each name in ``nodes``. ``7`` and ``"7"`` find the same node."""
+    if isinstance(names, str | int | np.generic):
+        names = [names]
+    if not len(names):
+        return np.zeros(0, np.int64)
+    wanted = _integers_or_text(as_column(names))
+    if nodes.dtype.kind in "iu" and isinstance(wanted, np.ndarray) and len(nodes):
+        order = None if (nodes[1:] > nodes[:-1]).all() else np.argsort(nodes)
+        found = np.searchsorted(nodes, wanted, sorter=order).clip(max=len(nodes) - 1)
+        found = found if order is None else order[found]
+        unknown = nodes[found] != wanted
+    else:
+        matches = pc.index_in(_text(wanted), value_set=_text(nodes))
+        unknown = arrow.to_numpy(matches.is_null())
+        found = arrow.to_numpy(matches.drop_null())
+    if unknown.any():
+        name = _text(wanted)[int(unknown.argmax())].as_py()
+        raise InputError(
+            f"The graph has no node named {name!r} "
+            f"(unknown names: {np.count_nonzero(unknown):,} of {len(unknown):,})."
+        )
+    return found.astype(np.int64)
+
+
+def as_column(values: Any) -> pa.Array:
+    """One Arrow array from a NumPy, pandas, Polars or Arrow column, or a list."""
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"Expected one column, not an array of shape {values.shape}.")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufTU":
+        return arrow.to_arrow(values)
+    if isinstance(values, pa.Array):
+        return values
+    try:
+        streams = hasattr(values, "__arrow_c_stream__")
+        column = pa.chunked_array(values) if streams else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        column = None
+    if column is None or pa.types.is_nested(column.type):
+        # Mixed types, or objects such as the tuples that NetworkX allows.
+        return arrow.from_texts(["" if v is None or v != v else str(v) for v in values])
+    if isinstance(column, pa.ChunkedArray):
+        column = column.cast(arrow.TEXT) if pa.types.is_string(column.type) else column
+        return column.combine_chunks()
+    return column
+
+
+def _integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
+    if pa.types.is_dictionary(names.type):
+        names = names.dictionary_decode()
+    if names.null_count:
+        raise MissingName(int(arrow.to_numpy(names.is_null()).argmax()))
+    if pa.types.is_floating(names.type):
+        values = arrow.to_numpy(names)
+        if np.isnan(values).any():
+            raise MissingName(int(np.isnan(values).argmax()))
+    try:
+        text = names.cast(arrow.TEXT) if not _holds_integers(names) else None
+    except pa.ArrowException:
+        raise InputError(f"Node names must be text or integers, not {names.type}.") from None
+    if text is None:
+        return _narrow(arrow.to_numpy(names.cast(pa.int64())))
+    offsets, data = arrow.to_bytes(text)
+    lengths = np.diff(offsets)
+    if not lengths.all():
+        raise MissingName(int(lengths.argmin()))
+    if not len(text):
+        return np.zeros(0, np.int32)
+    try:
+        text.slice(0, 16).cast(pa.int64())  # Arrow converts the whole column before it objects.
+        values = arrow.to_numpy(text.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return text
+    # Arrow also takes 007, -0 and 0x1F, which all have a zero first.
+    signed = values < 0
+    leading = data[offsets[:-1] + signed]
+    plain = np.where(values == 0, lengths == 1, (leading != ord("0")) & (leading != ord("+")))
+    return _narrow(values) if plain.all() else text
+
+
+def _holds_integers(names: pa.Array) -> bool:
+    """Whole floats count: that is what pandas makes of integers beside a missing value."""
+    if not (pa.types.is_integer(names.type) or pa.types.is_floating(names.type)):
+        return False
+    try:
+        names.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    fits = not len(values) or (values.min() >= -(2**31) and values.max() < 2**31)
+    return values.astype(np.int32) if fits else values
+
+
+def _text(batch: np.ndarray | pa.Array) -> pa.Array:
+    return (arrow.to_arrow(batch) if isinstance(batch, np.ndarray) else batch).cast(arrow.TEXT)
+
+
+def _numeric_order(names: pa.Array, order: np.ndarray) -> np.ndarray:
+    """Turn the order of the text into that of the numbers, for integers too long for int64."""
+    for part in (names.slice(0, 16), names):
+        if pc.match_substring_regex(part, _PLAIN_INTEGER).false_count:
+            return order
+    signs = np.where(arrow.to_numpy(pc.starts_with(names, "-")), -1, 1)[order]
+    return order[np.lexsort((signs * np.arange(len(order)), signs * arrow.lengths(names)[order]))]
+
+
+def _split(values: np.ndarray, like: Sequence[Any]) -> list[np.ndarray]:
+    return np.split(values, np.cumsum([len(part) for part in like[:-1]], dtype=np.int64))
+
+
+def _drain(batches: list[np.ndarray], dtype: Any, ranks: np.ndarray | None = None) -> np.ndarray:
+    """Concatenate, mapping through ``ranks``, and free each batch once it has been copied."""
+    end = sum(map(len, batches))
+    whole = np.empty(end, dtype)
+    while batches:
+        batch = batches.pop()
+        whole[end - len(batch) : end] = batch if ranks is None else ranks.take(batch)
+        end -= len(batch)
+    return whole

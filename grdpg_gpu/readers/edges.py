@@ -1,0 +1,178 @@
+"""From tables of edges to a graph."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from grdpg_gpu import progress
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph, arrow
+from grdpg_gpu.graph.names import MissingName, NameIndex, find_names
+from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
+from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
+from grdpg_gpu.readers.options import ReadOptions
+from grdpg_gpu.readers.tables import Batch, Table
+
+_KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")
+
+
+@dataclass(frozen=True)
+class _Declared:
+    """What a KONECT file says of itself."""
+
+    kind: str | None = None
+    weighted: bool = False
+    n_rows: int = 0
+
+    @classmethod
+    def by(cls, table: Table) -> "_Declared":
+        first, second = [*table.comments, "", ""][:2]
+        if not (match := _KONECT.match(first)):
+            return cls()
+        weighted = match[2].endswith(("weighted", "signed")) and match[2] != "unweighted"
+        counts = re.fullmatch(r"%\s*(\d{1,18})(\s+\d+){2}", second)
+        # Where edges repeat, the count may be of the repeats and not of the rows.
+        counted = counts is not None and (weighted or match[2] == "unweighted")
+        return cls(match[1], weighted, int(counts[1]) if counts and counted else 0)
+
+
+class _Edges:
+    """Gathers the rows of one or more tables."""
+
+    def __init__(self, first: Table, options: ReadOptions) -> None:
+        self.first, self.declared = first, _Declared.by(first)
+        if self.declared.weighted and options.weight is None and len(first.samples) > 2:
+            options = replace(options, weight=3)
+        self.options = options
+        self.columns = choose_columns(first, options)
+        self.notes = first.notes + unused_columns(first, self.columns.used)
+        declared_bipartite = self.declared.kind == "bip" and options.directed is None
+        self.bipartite = options.bipartite or declared_bipartite
+        self.indexes = [NameIndex(1), NameIndex(1)] if self.bipartite else [NameIndex(2)]
+        self.weights: list[np.ndarray] = []
+        self.directions = {"directed"} if self.declared.kind == "asym" else set()
+        self.doubtful: list[tuple[str, list[str]]] = []
+        self.n_rows = 0
+
+    def add(self, table: Table, report: progress.Report) -> None:
+        columns = self._columns_of(table)
+        if table.doubtful_row and len(table.doubtful_row) > max(columns.source, columns.target):
+            ends = [table.doubtful_row[columns.source], table.doubtful_row[columns.target]]
+            self.doubtful.append((table.name, ends))
+        decimal = self.options.decimal
+        if columns.weight is not None and decimal is None:
+            decimal = decimal_mark(arrow.from_texts(table.samples[columns.weight]))
+
+        def convert(batch: Batch) -> tuple[int, list[Any], np.ndarray | None, set[str]]:
+            try:
+                ends = [self.indexes[-end].prepare(batch.columns[end]) for end in (0, 1)]
+            except MissingName as missing:
+                raise InputError(
+                    f"{batch.where(missing.row)}: a name is missing. Fill or remove that row."
+                ) from None
+            weights, directions = None, set()
+            if columns.weight is not None:
+                cells = batch.columns[2]
+                weights = to_numbers(cells, batch.where, decimal=decimal, delimiter=table.delimiter)
+            if columns.direction is not None:
+                kinds = pc.unique(batch.columns[-1].cast(arrow.TEXT)).to_pylist()
+                directions = {kind.lower() for kind in kinds if kind}
+            return len(batch.columns[0]), ends, weights, directions
+
+        for n_rows, ends, weights, directions in table.batches(columns.used, convert):
+            self.indexes[0].add(0, ends[0])
+            self.indexes[-1].add(0 if self.bipartite else 1, ends[1])
+            self.weights += [] if weights is None else [weights]
+            self.directions |= directions
+            self.n_rows += n_rows
+            report(table.share_read)
+
+    def _columns_of(self, table: Table) -> EdgeColumns:
+        """A later part has the first one's headings in any order, or none and its width."""
+        first = self.first
+        if table is first or (table.headings is None and len(table.samples) == len(first.samples)):
+            return self.columns
+        if table.headings and first.headings:
+            columns = choose_columns(table, self.options)
+            here = [simplify(table.headings[column]) for column in columns.used]
+            if here == [simplify(first.headings[column]) for column in self.columns.used]:
+                return columns
+        raise InputError(
+            f"{table.name} does not have the columns of {first.name}. "
+            "Give only the files that are parts of one table."
+        )
+
+    def to_graph(self) -> Graph:
+        options = self.options
+        if not self.n_rows:
+            raise InputError(f"There are no edges in {self.first.name}.")
+        if self.n_rows < self.declared.n_rows:
+            raise InputError(
+                f"{self.first.name} declares {self.declared.n_rows:,} edges and has "
+                f"{self.n_rows:,}: it is truncated. To read it anyway, remove its line of counts."
+            )
+        if len(self.directions) > 1 and options.directed is None and not options.symmetrize:
+            kinds = " and ".join(map(repr, sorted(self.directions)[:3]))
+            raise InputError(
+                f"The Type column of {self.first.name} mixes {kinds} edges. "
+                "Give --directed or --undirected."
+            )
+        shared: dict[str, Any] = {
+            "directed": not self.bipartite and options.is_directed(self.directions == {"directed"}),
+            "symmetrize": options.symmetrize,
+            "backend": options.backend,
+        }
+        weights = np.concatenate(self.weights) if self.weights else None
+        self.weights.clear()
+        if all(index.all_integers for index in self.indexes) and not self.doubtful:
+            sources, targets = (column for index in self.indexes for column in index.integers())
+            graph = Graph.from_edges(sources, targets, weights, bipartite=self.bipartite, **shared)
+        else:
+            sides = [index.finish() for index in self.indexes]
+            self._check_first_rows(sides)
+            pa.default_memory_pool().release_unused()
+            rows, columns = (column for _, positions in sides for column in positions)
+            right_nodes = sides[1][0] if self.bipartite else None
+            graph = Graph.from_indices(rows, columns, weights, sides[0][0], right_nodes, **shared)
+        return replace(graph, notes=(*graph.notes, *self.notes))
+
+    def _check_first_rows(self, sides: list[tuple[np.ndarray, list[np.ndarray]]]) -> None:
+        """A first row is an edge if one of its names is in some row that is not a first row."""
+        if not self.doubtful:
+            return
+        recurs = np.zeros(len(self.doubtful), bool)
+        uses = [sum(np.bincount(c, minlength=len(nodes)) for c in part) for nodes, part in sides]
+        firsts = Counter(name for _, ends in self.doubtful for name in ends)
+        for end in (0, 1):
+            names = [ends[end] for _, ends in self.doubtful]
+            found = find_names(sides[-end][0], arrow.from_texts(names))
+            recurs |= np.take(uses[-end], found) > [firsts[name] for name in names]
+        if not recurs.all():
+            name, (source, target) = self.doubtful[int(recurs.argmin())]
+            raise InputError(
+                f"Cannot tell whether the first row of {name}, with {source[:40]!r} and "
+                f"{target[:40]!r}, is a header or an edge. Give --header or --no-header."
+            )
+
+
+def read_tables(
+    tables: Iterable[Table | None], shares: list[float], options: ReadOptions
+) -> Graph | None:
+    """One graph from the parts of a table, or None if all are None (empty).
+
+    ``shares`` has each part's share of the work.
+    """
+    edges, done = None, 0.0
+    with progress.task("Reading") as report:
+        for table, share in zip(tables, shares, strict=True):
+            if table is not None:
+                edges = edges or _Edges(table, options)
+                edges.add(table, lambda part, a=done, b=share: report(a + b * part))  # type: ignore[misc]
+            done += share
+        return edges.to_graph() if edges else None

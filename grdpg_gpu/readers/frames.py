@@ -1,0 +1,39 @@
+"""Tables of edges in memory: pandas, Polars, Arrow and cuDF."""
+
+from dataclasses import replace
+from typing import Any
+
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.readers.columns import choose_columns, unused_columns
+from grdpg_gpu.readers.edges import read_tables
+from grdpg_gpu.readers.options import ReadOptions
+from grdpg_gpu.readers.tables import SAMPLE_ROWS, open_frame
+
+
+def from_frame(frame: Any, options: ReadOptions) -> Graph:
+    frame = frame.collect() if hasattr(type(frame), "collect") else frame
+    graph = read_tables([open_frame(frame)], [1.0], options)
+    assert graph is not None
+    return graph
+
+
+def from_device_frame(frame: Any, options: ReadOptions) -> Graph:
+    """Integer names stay on the device. Other names are numbered on the host."""
+    from grdpg_gpu.backends.cuda.frames import edge_columns
+
+    head = open_frame(frame.head(SAMPLE_ROWS).to_arrow(preserve_index=False))
+    columns = choose_columns(head, options)
+    edges = None
+    if columns.direction is None:
+        edges = edge_columns(frame, columns.source, columns.target, columns.weight)
+    if edges is None:
+        backend = "cuda" if options.backend == "auto" else options.backend
+        return from_frame(frame.to_arrow(preserve_index=False), replace(options, backend=backend))
+    graph = Graph.from_edges(
+        *edges,
+        directed=not options.bipartite and options.is_directed(False),
+        bipartite=options.bipartite,
+        symmetrize=options.symmetrize,
+        backend=options.backend,
+    )
+    return replace(graph, notes=(*graph.notes, *unused_columns(head, columns.used)))

@@ -1,0 +1,204 @@
+"""From the first lines of delimited text: the delimiter, the header, and where the rows start."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.readers.columns import is_header
+from grdpg_gpu.readers.numbers import are_numbers, is_number
+from grdpg_gpu.readers.tables import SAMPLE_ROWS
+
+BLANKS = " "
+"""The delimiter that stands for any run of spaces and tabs."""
+
+# "#tag" and "%20x" can be names. Above or among numbers they cannot.
+COMMENT = r"[#%]+(?=[ \t\r\n]|$)"
+COMMENT_AMONG_NUMBERS = r"[#%]"
+
+_MAX_TITLE_ROWS = 20
+_VOTING_ROWS = 100
+
+
+class Row(NamedTuple):
+    line: int
+    """Where the row starts, from 0."""
+    cells: list[str]
+
+
+@dataclass
+class Layout:
+    delimiter: str
+    comment: str
+    width: int
+    rows: list[Row]
+    """The first rows of data."""
+    n_lines_above: int = 0
+    headings: list[str] | None = None
+    header_line: str | None = None
+    titles: list[str] = field(default_factory=list)
+    doubtful: bool = False
+
+
+def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+    """The rows that are not blank, as Arrow will see them."""
+    if delimiter == BLANKS:
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    start = 0
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells):
+                yield Row(start, cells)
+            start = reader.line_num
+    except csv.Error:  # A cell too long for this module: the rows before it will do.
+        return
+
+
+def find_layout(
+    name: str, lines: list[str], *, header: bool | None, delimiter: str | None, asked: list[str]
+) -> Layout | None:
+    """None if there are no rows. ``asked`` holds the headings that the options name."""
+    unmarked = [line for line in lines if line.strip() and line[0] not in "#%"]
+    numeric = len(unmarked) > 0 and all(
+        re.match(r"\W*\d+[^\w.]+\d+(\W|$)", line) for line in unmarked[1:_VOTING_ROWS] or unmarked
+    )
+    comment = COMMENT_AMONG_NUMBERS if numeric else COMMENT
+    body = ["\n" if re.match(comment, line) else line for line in lines]
+    delimiter = delimiter or _find_delimiter(body, asked)
+    rows = list(islice(split_rows(body, delimiter), SAMPLE_ROWS))
+    if not rows:
+        return None
+    width = _usual_width(rows)
+    layout = Layout(delimiter, comment, width, rows)
+
+    start = _recognised_header(rows, asked) if header is not False else None
+    if start is None:
+        start = _count_titles(rows, width)
+    else:
+        header = True
+    layout.titles = [lines[row.line].strip() for row in rows[:start]]
+    first, *below = layout.rows = rows[start:]
+    layout.n_lines_above = first.line
+    if header is not False and first.line and not is_header(first.cells, asked):
+        # Some formats comment their header out.
+        above = next(split_rows([lines[first.line - 1].lstrip("#% \t")], delimiter), None)
+        if above and len(above.cells) == width and is_header(above.cells, asked):
+            layout.headings = above.cells
+            return layout
+    if header is None:
+        header = _is_header_by_content(first.cells, below)
+        layout.doubtful = header is None
+    if header:
+        layout.rows, layout.header_line = below, lines[first.line].strip("\r\n")
+        layout.n_lines_above = below[0].line if below else len(lines)
+        layout.width, layout.headings = _fit_header(first.cells, below)
+    if layout.width < 2:
+        raise InputError(
+            f"{name} has one column, and an edge needs two: line {first.line + 1} is "
+            f"{lines[first.line].strip()[:80]!r}. If it has an unusual delimiter, give --delimiter."
+        )
+    return layout
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The commonest width. The rows at the end win a tie, as titles are at the start."""
+    widths = [len(row.cells) for row in reversed(rows)]
+    return Counter([width for width in widths if width > 1] or widths).most_common(1)[0][0]
+
+
+def _find_delimiter(lines: list[str], asked: list[str]) -> str:
+    tables = {mark: list(islice(split_rows(lines, mark), _VOTING_ROWS)) for mark in "\t;,| "}
+    shares = {}
+    for mark, rows in tables.items():
+        if any(
+            sum(map(bool, row.cells)) > 1 and is_header(row.cells, asked)
+            for row in rows[:_MAX_TITLE_ROWS]
+        ):
+            # Tabs may be there to line the columns up.
+            padded = mark == "\t" and any("" in row.cells[1:-1] for row in rows)
+            return BLANKS if padded and _is_regular(tables[BLANKS]) else mark
+        width = _usual_width(rows) if rows else 0
+        filled = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
+        shares[mark] = len(filled) / max(len(rows), 1)
+    best = max("\t;,|", key=shares.__getitem__)
+    if shares[BLANKS] > 0.5 >= shares[best] or (shares[BLANKS] and not shares[best]):
+        return BLANKS
+    spaced = [row.cells for row in tables[BLANKS][1:] or tables[BLANKS]]
+    if _is_regular(tables[BLANKS]) and best == "," and all(map(_has_decimal_comma, spaced)):
+        return BLANKS
+    if _is_regular(tables[BLANKS]) and best == "\t" and all(map(are_numbers, spaced)):
+        return BLANKS  # Files of numbers mix tabs and spaces freely.
+    return best if shares[best] else ","
+
+
+def _is_regular(rows: Sequence[Row]) -> bool:
+    return len({len(row.cells) for row in rows}) == 1
+
+
+def _has_decimal_comma(cells: list[str]) -> bool:
+    """Whether a row split at blanks has commas only in the numbers after its two names."""
+    return len(cells) > 2 and "," not in cells[0] + cells[1] and are_numbers(cells[2:])
+
+
+def _recognised_header(rows: Sequence[Row], asked: list[str]) -> int | None:
+    for start, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if is_header(row.cells, asked):
+            # In a graph of words, "from" and "to" are nodes, with rows of data above them.
+            above = rows[:start]
+            full = [r for r in above if sum(map(bool, r.cells)) >= sum(map(bool, row.cells))]
+            apart = start > 0 and row.line > rows[start - 1].line + 1
+            same_width = [r for r in full if len(r.cells) == len(row.cells)]
+            return start if apart or not same_width else None
+    return None
+
+
+def _count_titles(rows: Sequence[Row], width: int) -> int:
+    """How many rows at the top are neither the table's nor a damaged edge."""
+    uses = Counter(cell for row in rows for cell in row.cells)
+    for start, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        filled = [cell for cell in row.cells if cell]
+        fits = len(row.cells) in (width, width - 1) and len(filled) > 1
+        if fits or is_number(filled[0]) or uses[filled[0]] > 1:
+            return start
+    return 0
+
+
+def _is_header_by_content(first: list[str], below: Sequence[Row]) -> bool | None:
+    """None if only the rest of the file can tell."""
+    if below and len(first) == _usual_width(below) - 1 and not any(map(is_number, first)):
+        return True
+    columns = list(zip(*(row.cells for row in below if len(row.cells) == len(first)), strict=True))
+    if not first[0] and columns and all(columns[0]):
+        return True  # An index has no heading.
+    filled = [cell for cell in first if cell]
+    if all(map(is_number, filled[:2])):
+        return False
+    cells_below = {cell for row in below for cell in row.cells}
+    if any(cell in cells_below for cell in filled[:2]):
+        return False
+    for cell, column in zip(first, columns, strict=False):
+        if cell and not is_number(cell) and are_numbers(column):
+            return True
+    return None
+
+
+def _fit_header(cells: list[str], below: Sequence[Row]) -> tuple[int, list[str]]:
+    """The width of the rows, and a heading for each of their columns."""
+    width = _usual_width(below) if below else len(cells)
+    n_named = max(i + 1 for i, cell in enumerate(cells) if cell)
+    if width < n_named or (
+        width > len(cells) + 1 and any(any(r.cells[len(cells) :]) for r in below)
+    ):
+        return len(cells), cells  # The rows are wrong, and will be refused by line.
+    if width == len(cells) + 1 and all(row.cells[-1] for row in below):
+        firsts = [row.cells[0] for row in below]
+        if len(set(firsts)) == len(firsts) and not firsts[0].isidentifier():
+            return width, ["", *cells]  # R writes no heading over its row names.
+        return len(cells), cells
+    return width, (cells + [""] * width)[:width]

@@ -1,0 +1,55 @@
+"""From files to a graph: each format goes to its reader."""
+
+from pathlib import Path
+
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.readers import networks
+from grdpg_gpu.readers.edges import read_tables
+from grdpg_gpu.readers.files import TextFile, describe, format_suffix, size_bytes
+from grdpg_gpu.readers.options import ReadOptions
+from grdpg_gpu.readers.tables import Table, open_parquet
+from grdpg_gpu.readers.text import Head, open_text, split_head
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_WHOLE_GRAPHS = (".npz", ".mtx", *networks.FORMATS)
+_UNREAD = (".xlsx", ".xls", ".ods", ".gexf", ".json", ".npy", ".mat", ".pkl", ".tar", ".tgz")
+OTHER_SUFFIXES = (*_WHOLE_GRAPHS, *_UNREAD)
+"""Those that promise something other than a table of text or Parquet."""
+
+
+def read_files(paths: list[Path], options: ReadOptions) -> Graph:
+    first, suffix = paths[0], format_suffix(paths[0])
+    head = None
+    if len(paths) == 1 and suffix not in (*PARQUET_SUFFIXES, *_UNREAD):
+        if suffix in networks.FORMATS:
+            return networks.read_network(first, networks.FORMATS[suffix], options)
+        head = None if suffix == ".npz" else split_head(TextFile(first, options.encoding))
+        if head is None or suffix == ".mtx" or _has_banner(head):
+            from grdpg_gpu.readers.matrices import read_matrix_market, read_npz
+
+            return read_matrix_market(head, options) if head else read_npz(first, options)
+    tables = [open_text(head, options)] if head else (open_table(path, options) for path in paths)
+    sizes = [size_bytes(path) + 1 for path in paths]
+    total = sum(sizes)
+    graph = read_tables(tables, [size / total for size in sizes], options)
+    if graph is None:
+        raise InputError(f"There are no edges in {describe(first)}.")
+    return graph
+
+
+def open_table(path: Path, options: ReadOptions) -> Table | None:
+    """Parquet or delimited text, by suffix. None if the file has no rows."""
+    suffix = format_suffix(path)
+    if suffix in PARQUET_SUFFIXES:
+        return open_parquet(path)
+    if suffix in _UNREAD:
+        raise InputError(f"Cannot read {suffix} files. Save the edges of {path} as CSV or Parquet.")
+    head = None if suffix in _WHOLE_GRAPHS else split_head(TextFile(path, options.encoding))
+    if head is None or _has_banner(head):
+        raise InputError(f"{describe(path)} is a whole graph, not a table. Give it on its own.")
+    return open_text(head, options)
+
+
+def _has_banner(head: Head) -> bool:
+    return bool(head.lines) and head.lines[0].lower().startswith("%%matrixmarket")

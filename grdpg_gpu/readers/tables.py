@@ -1,0 +1,140 @@
+"""What every table of edges offers, and the tables that Arrow already understands."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from grdpg_gpu.backends.cpu.threads import ordered_map
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.names import as_column
+from grdpg_gpu.readers.files import refusing_damage
+
+T = TypeVar("T")
+
+SAMPLE_ROWS = 1000
+_BATCH_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of the chosen columns."""
+
+    columns: list[pa.Array]
+    where: Callable[[int], str]
+    """Names a row of this batch for an error: "edges.csv, line 12"."""
+
+
+@dataclass(kw_only=True)
+class Table:
+    """A table whose first rows have been seen, and whose columns can be streamed once."""
+
+    name: str
+    headings: list[str] | None
+    samples: list[list[str]]
+    """For each column, its first cells as text."""
+    delimiter: str | None = None
+    comments: list[str] = field(default_factory=list)
+    """The comment lines above the table."""
+    notes: list[str] = field(default_factory=list)
+    doubtful_row: list[str] | None = None
+    """A first row that is read as data, but is a header unless its names recur."""
+    share_read: float = 0.0
+
+    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+        """``convert`` each batch of these columns on the thread pool, and yield in order."""
+        raise NotImplementedError
+
+
+@dataclass(kw_only=True)
+class ArrowTable(Table):
+    n_rows: int
+    first_row: int
+    """What errors call the first row: files count from 1, and frames from 0."""
+    read: Callable[[Sequence[int]], Iterable[list[pa.Array]]]
+
+    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+        return ordered_map(convert, self._numbered(columns))
+
+    def _numbered(self, columns: Sequence[int]) -> Iterator[Batch]:
+        start = self.first_row
+        for arrays in self.read(columns):
+            yield Batch(arrays, lambda row, start=start: f"{self.name}, row {start + row:,}")  # type: ignore[misc]
+            start += len(arrays[0])
+            self.share_read = (start - self.first_row) / max(self.n_rows, 1)
+
+
+def open_parquet(path: Path) -> Table:
+    import pyarrow.parquet as pq
+
+    with _refusing_bad_parquet(path):
+        file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
+        headings = file.schema_arrow.names
+        head = next(file.iter_batches(SAMPLE_ROWS), None)
+        samples = [_sample(c) for c in head.columns] if head else [[] for _ in headings]
+
+    def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        names = [headings[column] for column in columns]
+        with _refusing_bad_parquet(path), file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+                batch.validate(full=True)
+                yield [batch[name] for name in names]
+
+    return ArrowTable(
+        name=str(path),
+        headings=headings,
+        samples=samples,
+        n_rows=file.metadata.num_rows,
+        first_row=1,
+        read=read,
+    )
+
+
+@contextmanager
+def _refusing_bad_parquet(path: Path) -> Iterator[None]:
+    try:
+        with refusing_damage(path):
+            yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, KeyError) as error:
+        raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+
+
+def open_frame(frame: Any) -> Table:
+    """A pandas, Polars or Arrow table. Only the chosen columns are ever converted whole."""
+    if hasattr(frame, "iloc"):
+        headings, series = map(str, frame.columns), [column for _, column in frame.items()]
+        heads = [column.iloc[:SAMPLE_ROWS] for column in series]
+        if len(series) > 2 and frame.index.equals(frame.columns):
+            raise InputError(
+                "This frame has the same labels on its rows and columns, so it is a matrix and "
+                "not a table of edges. Use Graph.from_matrix(frame.to_numpy(), nodes=frame.index)."
+            )
+    else:
+        frame = pa.table(frame)
+        headings, series = frame.column_names, frame.columns
+        heads = [column[:SAMPLE_ROWS] for column in series]
+
+    def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        arrays = [as_column(series[column]) for column in columns]
+        for start in range(0, len(frame), _BATCH_ROWS):
+            yield [array.slice(start, _BATCH_ROWS) for array in arrays]
+
+    return ArrowTable(
+        name="the table",
+        headings=list(headings),
+        samples=[_sample(as_column(head)) for head in heads],
+        n_rows=len(frame),
+        first_row=0,
+        read=read,
+    )
+
+
+def _sample(column: pa.Array) -> list[str]:
+    try:
+        return [cell or "" for cell in column.cast(arrow.TEXT).to_pylist()]
+    except pa.ArrowException:
+        return [str(column.type)] * len(column)
