@@ -23,9 +23,7 @@ def kmeans_class(backend: Backend) -> Any:
     return KMeans
 
 
-def cuml_labels(
-    backend: Backend, coordinates: Array, k: int, *, weights: Array | None, n_starts: int, seed: int
-) -> Array:
+def cuml_labels(backend: Backend, coordinates: Array, k: int, *, n_starts: int, seed: int) -> Array:
     """Cluster ``(d, n)`` coordinates. cuML adds with atomics, so one seed may give two answers."""
     xp = backend.xp
     # cuML's tolerance on the centres' movement is absolute: give the points unit variance.
@@ -35,5 +33,5 @@ def cuml_labels(
     model = kmeans_class(backend)(
         n_clusters=k, n_init=n_starts, random_state=seed % 2**32, output_type="cupy"
     )
-    model.fit(xp.ascontiguousarray(centred.T, dtype="float32"), sample_weight=weights)
+    model.fit(xp.ascontiguousarray(centred.T, dtype="float32"))
     return model.labels_.astype("int32")

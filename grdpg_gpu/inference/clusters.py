@@ -1,0 +1,282 @@
+"""Clusters of nodes, from a graph or an embedding."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu import progress
+from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
+from grdpg_gpu.embedding import Embedding, embed
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION
+from grdpg_gpu.embedding.embed import _positions
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.inference import recipe
+from grdpg_gpu.inference.refinement import BlockModel
+from grdpg_gpu.inference.rows import (
+    Basis,
+    Labeller,
+    Labelling,
+    Rows,
+    from_neighbors,
+    label_rows,
+    label_sound,
+    matching,
+    node_rows,
+    on_sphere,
+    renumbered,
+)
+from grdpg_gpu.readers import as_graph
+from grdpg_gpu.solvers.kmeans import N_STARTS
+from grdpg_gpu.solvers.kmeans import kmeans as native_kmeans
+from grdpg_gpu.solvers.mixture import fit_mixture
+
+METHODS = ("auto", "kmeans", "gmm")
+MAX_CLUSTERS = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clustering:
+    """A cluster for each of ``nodes``, numbered from 0 by falling size."""
+
+    labels: Array
+    """int32; −1 for a node that the embedding does not reach."""
+    nodes: Array
+    right_labels: Array | None
+    """Of a bipartite graph's targets. Clusters of one number on the two sides go together."""
+    right_nodes: Array | None
+    n_clusters: int
+    probabilities: Array | None
+    """(n, n_clusters) posterior probabilities of ``nodes``, from the method ``"gmm"``."""
+    method: str
+    backend: str
+    n_from_neighbors: int
+    """How many nodes had a row under the solver's error, and took their neighbours' cluster."""
+    n_unassigned: int
+    """How many nodes are labelled −1."""
+    notes: tuple[str, ...]
+    _embedding: Embedding | Callable[[], Embedding] = field(kw_only=True)
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        """The embedding that was clustered or, by default, the first candidate's."""
+        return self._embedding if isinstance(self._embedding, Embedding) else self._embedding()
+
+    def __repr__(self) -> str:
+        n_nodes = len(self.labels) + (0 if self.right_labels is None else len(self.right_labels))
+        return (
+            f"<Clustering: {n_nodes:,} nodes in {self.n_clusters:,} clusters, "
+            f"by {self.method}, on {self.backend}>"
+        )
+
+
+def cluster(
+    graph: Any,
+    n_clusters: int | None = None,
+    *,
+    method: str = "auto",
+    n_components: int | None = None,
+    matrix: str | None = None,
+    kmeans: str = "native",
+    directed: bool | None = None,
+    backend: str | Backend = "auto",
+    random_state: int = 0,
+) -> Clustering:
+    """Group nodes that connect alike, whether to each other or to other groups.
+
+    Parameters
+    ----------
+    graph
+        Anything that ``embed`` takes, or an ``Embedding``, which is then the one clustered.
+    n_clusters
+        K; chosen from the data if left out.
+    method
+        ``"auto"`` runs k-means on the directions of the rows of regularized embeddings, and
+        refines the result on the graph. ``"kmeans"`` is plain k-means on the positions, and
+        ``"gmm"`` a Gaussian mixture with full covariances.
+    n_components, matrix
+        The embedding to cluster. By default ``"kmeans"`` and ``"gmm"`` take K dimensions of the
+        adjacency matrix.
+    kmeans
+        ``"native"``, or ``"cuml"`` for cuML's on a GPU, which does not repeat exactly.
+    directed
+        How to read an input that is not yet a ``Graph``.
+    backend
+        ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+
+    Examples
+    --------
+    >>> sources, targets = [0, 0, 0, 1, 1, 2, 4, 4, 5], [1, 2, 3, 2, 3, 3, 5, 6, 6]
+    >>> cluster(Graph.from_edges(sources, targets), 2).labels.tolist()
+    [0, 0, 0, 0, 1, 1, 1]
+    """
+    _check_options(n_clusters, method, kmeans, random_state)
+    k, seed = None if n_clusters is None else int(n_clusters), int(random_state)
+    given = graph if isinstance(graph, Embedding) else None
+    if given and (n_components, matrix, directed) != (None, None, None):
+        raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
+    if kmeans == "cuml" and backend == "auto":
+        backend = "cuda"
+    graph = given.graph if given else as_graph(graph, backend=backend, directed=directed)
+    graph = graph.on(backend)
+    if kmeans == "cuml":
+        kmeans_class(graph.backend)
+    if k and k > graph.adjacency.shape[0]:
+        raise InputError(
+            f"Cannot make {k:,} clusters of {graph.adjacency.shape[0]:,} nodes. Ask for fewer."
+        )
+
+    probabilities, notes = None, []
+    with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
+        if method == "auto" and not given and n_components is None and matrix is None:
+            start, k = recipe.begin(graph, k, seed)
+            found = recipe.finish(start, k, partial(_kmeans, graph.backend, k, kmeans, seed), seed)
+            embedding: Any = partial(_first_embedding, start)
+        else:
+            embedding = given or _embed(graph, k, method, n_components, matrix, seed)
+            notes += [] if given else embedding.notes
+            sides = _embedding_rows(graph, embedding)
+            if method == "gmm":
+                found, k, probabilities = _mixture(graph, sides, k, seed)
+            else:
+                k = k or embedding.n_components
+                labeller = partial(_kmeans, graph.backend, k, kmeans, seed)
+                found = (_refined if method == "auto" else label_rows)(graph, sides, k, labeller)
+        if n_clusters is None:
+            most = ", the most that is chosen: there may be more" * (k == MAX_DIMENSION)
+            notes.append(f"The data chose K = {k}{most}.")
+        return _result(graph, found, k, probabilities, method, notes, embedding)
+
+
+def _check_options(n_clusters: Any, method: str, kmeans: str, random_state: Any) -> None:
+    if n_clusters is not None and not (
+        isinstance(n_clusters, Integral) and 1 <= int(n_clusters) <= MAX_CLUSTERS
+    ):
+        raise InputError(
+            f"n_clusters must be a whole number from 1 to {MAX_CLUSTERS:,}, not {n_clusters!r}."
+        )
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    if kmeans not in ("native", "cuml"):
+        raise InputError(f"kmeans must be 'native' or 'cuml', not {kmeans!r}.")
+    if kmeans == "cuml" and method == "gmm":
+        raise InputError("cuML has no Gaussian mixture. Leave out kmeans='cuml' with method='gmm'.")
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
+
+
+def _kmeans(backend: Backend, k: int, kind: str, seed: int, coordinates: Array) -> Array:
+    k = min(k, coordinates.shape[1])
+    with progress.task("Clustering"):
+        if kind == "cuml":
+            return cuml_labels(backend, coordinates, k, n_starts=N_STARTS, seed=seed)
+        return native_kmeans(backend, coordinates, k, seed=seed).labels
+
+
+def _first_embedding(start: recipe.Start) -> Embedding:
+    graph, matrix, found = start
+    with graph.backend.working("hold the positions"):
+        dtype = np.dtype(np.float32 if matrix == "regularized" else np.float64)
+        left, right = _positions(graph, found, True, dtype)
+        values = graph.backend.asarray(found.values) if graph.on_device else found.values
+    return Embedding(
+        left, right, values, found.convergence, graph, matrix, found.order, True, found.tau,
+        recipe.FIRST_TOL,
+    )  # fmt: skip
+
+
+def _embed(
+    graph: Graph,
+    k: int | None,
+    method: str,
+    n_components: int | None,
+    matrix: str | None,
+    seed: int,
+) -> Embedding:
+    if n_components is None and k:
+        n_components = min(k, *graph.adjacency.shape)
+    if matrix is None:
+        regularize = method == "auto" and not recipe.has_negative_weights(graph)
+        matrix = "regularized" if regularize else "adjacency"
+    return embed(graph, n_components, matrix=matrix, random_state=seed)
+
+
+def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
+    backend = graph.backend
+    values = np.array(embedding.eigenvalues.tolist())
+    scales = np.sqrt(abs(values)) if embedding.scaled else np.ones(len(values))
+    inverses = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
+    vectors = [
+        backend.asarray(backend.asarray(side).T * backend.asarray(inverses[:, None]), side.dtype)
+        for side in (embedding.positions, embedding.right_positions)
+        if side is not None
+    ]
+    # Left to itself, each side of a bipartite graph takes its own mean degree, and tau is the left's.
+    own_means = (
+        graph.bipartite
+        and embedding.tau
+        and np.isclose(embedding.tau, float(graph.degrees.mean()), atol=0)
+    )
+    tau = None if own_means else embedding.tau
+    return node_rows(Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors), scales)
+
+
+def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:
+    if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
+        sides = [on_sphere(graph.backend, rows) for rows in sides]
+    found = label_rows(graph, sides, k, labeller)
+    if recipe.has_negative_weights(graph):
+        return found
+    return found._replace(labels=BlockModel(graph, k).refine(found.labels))
+
+
+def _mixture(
+    graph: Graph, sides: list[Rows], k: int | None, seed: int
+) -> tuple[Labelling, int, Array]:
+    """Fit each side; the first chooses K. Nodes that took a neighbour's cluster get probability 1."""
+    backend, posteriors = graph.backend, []
+
+    def labeller(coordinates: Array) -> Array:
+        nonlocal k
+        most_k = None if k else min(MAX_DIMENSION, coordinates.shape[1])
+        with progress.task("Fitting the mixture"):
+            fit = fit_mixture(backend, coordinates, k or 1, most_k=most_k, seed=seed)
+        k = len(fit.probabilities)
+        posteriors.append(fit.probabilities)
+        return fit.labels
+
+    labels = [label_sound(backend, rows, labeller) for rows in sides]
+    k = k or 1
+    if graph.bipartite:
+        labels[1] = renumbered(backend, labels[1], matching(graph, labels, k))
+    found = from_neighbors(graph, labels, k)
+    probabilities = (found.labels[0][:, None] == backend.xp.arange(k)).astype(np.float32)
+    if len(kept := backend.xp.flatnonzero(sides[0].sound)):
+        probabilities[kept] = posteriors[0].T
+    return found, k, probabilities
+
+
+def _result(
+    graph: Graph, found: Labelling, k: int, probabilities: Array | None, method: str,
+    notes: list[str], embedding: Any,
+) -> Clustering:  # fmt: skip
+    backend = graph.backend
+    counts = sum(
+        backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1)) for side in found.labels
+    )
+    order = np.argsort(-counts[1:], kind="stable")
+    labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
+    if probabilities is not None:
+        probabilities = graph.output(probabilities.take(backend.asarray(order), axis=1))
+    if (n_filled := np.count_nonzero(counts[1:])) < k:
+        notes.append(f"Only {n_filled:,} of the {k:,} clusters have members.")
+    return Clustering(
+        labels[0], graph.nodes, labels[1] if graph.bipartite else None, graph.right_nodes, k,
+        probabilities, method, backend.name, found.n_from_neighbors, int(counts[0]), tuple(notes),
+        _embedding=embedding,
+    )  # fmt: skip

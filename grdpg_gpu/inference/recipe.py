@@ -1,0 +1,156 @@
+"""The default clustering: one or two spectral candidates, refined, and the likeliest kept.
+
+The first candidate is robust: K vectors of the matrix regularized by the mean degree. Where more
+than K eigenvalues stand out of the noise, as in most real graphs, a second one is usually better:
+three times as many vectors, with little regularization. ``python -m bench quality`` is the check.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends import Array
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal
+from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.inference.reach import component_roots, only_rows
+from grdpg_gpu.inference.refinement import BlockModel
+from grdpg_gpu.inference.rows import (
+    Basis,
+    Labeller,
+    Labelling,
+    Rows,
+    label_rows,
+    node_rows,
+    on_sphere,
+)
+
+FIRST_TOL = 1e-3
+_SECOND_TOL = 1e-4  # its eigenvalues lie closer together
+_SECOND_TAU = 0.03  # of the mean degree
+_MOST_EXTRA_VECTORS = 32
+_WIDE_GAP = 0.75
+_LARGE = 1_000_000  # entries, from which a second candidate takes long enough to matter
+
+
+class Start(NamedTuple):
+    """The first candidate's spectrum."""
+
+    graph: Graph
+    matrix: str
+    found: Spectrum
+
+
+def has_negative_weights(graph: Graph) -> bool:
+    return graph.weighted and float(graph.adjacency.values.min()) < 0  # type: ignore[union-attr]
+
+
+def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
+    """Find the first K pairs. If K is left out, it is the number that stand out of the noise."""
+    matrix = "adjacency" if has_negative_weights(graph) else "regularized"
+    if k is None:
+        found = signal(graph, tol=FIRST_TOL, seed=seed)
+        if len(found.values) > 1:
+            return Start(graph, matrix, found), len(found.values)
+        k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
+    count = min(k, *graph.adjacency.shape)
+    return Start(graph, matrix, spectrum(graph, count, matrix=matrix, tol=FIRST_TOL, seed=seed)), k
+
+
+def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
+    graph = start.graph
+    candidates = [label_rows(graph, rows, k, labeller) for rows in _candidates(start, k, seed)]
+    if start.matrix == "adjacency":  # The block model is one of counts.
+        return candidates[0]
+    model = BlockModel(graph, k)
+    refined = [found._replace(labels=model.refine(found.labels)) for found in candidates]
+    if len(refined) == 1:
+        return refined[0]
+    return max(refined, key=lambda found: model.log_likelihood(found.labels))
+
+
+def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
+    graph, matrix, found = start
+    first = _directions(graph, matrix, found, FIRST_TOL)
+    if k == 1 or (_is_enough(start) and _covers(graph, first)):
+        yield first
+        return
+    kept, n_components = _large_components(graph, k)
+    if not bool((kept | ~_has_edges(graph)).all()):
+        graph = only_rows(graph, kept[: graph.adjacency.shape[0]])
+        if bool((graph.backend.xp.concatenate([rows.sound for rows in first]) & ~kept).any()):
+            # A small component has taken one of the K vectors.
+            start, _ = begin(graph, k, seed)
+            first = _directions(graph, start.matrix, start.found, FIRST_TOL)
+    yield first
+    if matrix == "regularized" and not (_is_enough(start) and _covers(graph, first)):
+        yield _second(graph.symmetrized() if graph.directed else graph, k, n_components, seed)
+
+
+def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[Rows]:
+    count = min(k + 1 + min(2 * k, _MOST_EXTRA_VECTORS), *graph.adjacency.shape)
+    mean_degree = float(graph.degrees.sum()) * (1 + graph.bipartite) / int(_has_edges(graph).sum())
+    tau = _SECOND_TAU * mean_degree
+    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=_SECOND_TOL, seed=seed)
+    # The leading vector of a connected graph says only what the degrees are.
+    return _directions(
+        graph, "regularized", found, _SECOND_TOL, tau, skip=n_components == 1 and count > 1
+    )
+
+
+def _directions(
+    graph: Graph,
+    matrix: str,
+    found: Spectrum,
+    tol: float,
+    tau: float | None = None,
+    skip: bool = False,
+) -> list[Rows]:
+    """Weigh each vector by how far its eigenvalue is from the cut, and project onto the sphere.
+
+    The weights fade to nothing at the cut, so it hardly matters which side of it a vector falls.
+    """
+    sizes = abs(found.values)
+    scales = np.maximum(sizes - abs(found.next_value), 2 * tol * sizes)
+    scales[: int(skip)] = 0
+    vectors = [side for side in (found.vectors, found.right_vectors) if side is not None]
+    basis = Basis(graph, matrix, tau, tol, found.values, vectors)
+    return [on_sphere(graph.backend, rows) for rows in node_rows(basis, scales)]
+
+
+def _is_enough(start: Start) -> bool:
+    """Whether a wide gap follows the first K eigenvalues or, in a large graph, only noise does."""
+    graph, matrix, found = start
+    following = abs(found.next_value)
+    if following < _WIDE_GAP * abs(found.values[-1]):
+        return True
+    is_large = matrix == "regularized" and graph.adjacency.n_entries >= _LARGE
+    return is_large and following < 1.1 * _noise_edge(graph)
+
+
+def _noise_edge(graph: Graph) -> float:
+    """The norm of the regularized matrix's noise, were edges placed by the degrees alone."""
+    values, unit = graph.adjacency.values, graph.layout.unit
+    total = float(graph.degrees.sum()) / unit
+    squares = total if values is None else float(((values / unit) ** 2).sum(dtype=np.float64))
+    sums = (float(((d / (d + d.mean())) ** 2).sum()) for d in (graph.degrees, graph.right_degrees))
+    return sum((part * squares) ** 0.5 / total for part in sums)
+
+
+def _has_edges(graph: Graph) -> Array:
+    if graph.bipartite:
+        return graph.backend.xp.concatenate([graph.degrees, graph.right_degrees]) != 0
+    return (graph.degrees != 0) | (graph.right_degrees != 0)
+
+
+def _covers(graph: Graph, sides: list[Rows]) -> bool:
+    return sum(int(rows.sound.sum()) for rows in sides) >= 0.9 * int(_has_edges(graph).sum())
+
+
+def _large_components(graph: Graph, k: int) -> tuple[Array, int]:
+    """Mark and count the components of at least a quarter of the largest one's size over K."""
+    roots = component_roots(graph)
+    sizes = graph.backend.xp.bincount(roots)
+    large = sizes >= max(min(2, int(sizes.max())), int(sizes.max()) / (4 * k))
+    return large[roots], int(large.sum())

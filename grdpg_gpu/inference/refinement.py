@@ -1,0 +1,124 @@
+"""Improve and score clusters under a degree-corrected block model.
+
+A node of cluster a draws the cluster of each of its neighbours from row a of a table. A directed
+graph has one table for each direction, and a bipartite graph one for each side. Labels come as a
+list, with one array for each side.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend, Fused
+from grdpg_gpu.graph.graph import Graph
+
+_MOST_ROUNDS = 10
+_SETTLED = 1e-3  # the share of nodes that may still be changing cluster
+
+
+class _View(NamedTuple):
+    """One way in which the nodes of a side look at their neighbours."""
+
+    side: int
+    other: int
+    transpose: bool
+    scale: Array | None
+
+
+class BlockModel:
+    def __init__(self, graph: Graph, k: int) -> None:
+        self._graph, self._k = graph, k
+        last = int(graph.bipartite)
+        self._views = [_View(0, last, False, _weight_scale(graph, transpose=False))]
+        if not graph.symmetric:
+            self._views.append(_View(last, 0, True, _weight_scale(graph, transpose=True)))
+
+    def _one_hot(self, labels: list[Array]) -> list[Array]:
+        clusters = self._graph.backend.xp.arange(self._k, dtype=np.int32)[:, None]
+        return [(side == clusters).astype(np.float32) for side in labels]
+
+    def _count(self, view: _View, members: list[Array], out: Array) -> np.ndarray:
+        """Put each node's neighbours per cluster in ``out``, and return each cluster's."""
+        backend, layout = self._graph.backend, self._graph.layout
+        layout.multiply(members[view.other], out, Fused(left=view.scale), transpose=view.transpose)
+        return backend.to_host(backend.inner(members[view.side], out))
+
+    def tables(self, labels: list[Array]) -> list[np.ndarray]:
+        """Count the edges from each cluster to each, once for each view."""
+        members, xp = self._one_hot(labels), self._graph.backend.xp
+        return [self._count(v, members, xp.empty_like(members[v.side])) for v in self._views]
+
+    def log_likelihood(self, labels: list[Array]) -> float:
+        """How much likelier the edges are with these clusters than with degrees alone."""
+        total = 0.0
+        for table in self.tables(labels):
+            chance = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
+            seen = table > 0
+            total += float(table[seen] @ np.log(table[seen] / chance[seen]))
+        return total
+
+    def refine(self, labels: list[Array]) -> list[Array]:
+        """Run damped mean-field EM. No cluster is emptied, and the label −1 stays."""
+        backend, xp, k = self._graph.backend, self._graph.backend.xp, self._k
+        members = self._one_hot(labels)
+        counts = [xp.empty_like(members[view.side]) for view in self._views]
+        n_used = self._n_used(labels)
+        for _ in range(_MOST_ROUNDS):
+            terms: list[list[tuple[Array, Array]]] = [[] for _ in labels]
+            for view, out in zip(self._views, counts, strict=True):
+                table = self._count(view, members, out) + 1 / k
+                logs = np.log(table / table.sum(axis=1, keepdims=True))
+                terms[view.side].append((backend.asarray(logs, np.float32), out))
+            moved = list(map(partial(_update, backend), labels, members, terms))
+            if self._n_used(moved) < n_used:
+                break
+            n_changed = sum(int((a != b).sum()) for a, b in zip(labels, moved, strict=True))
+            labels = moved
+            if n_changed <= _SETTLED * self._graph.n_nodes:
+                break
+        return labels
+
+    def _n_used(self, labels: list[Array]) -> int:
+        xp = self._graph.backend.xp
+        used = xp.zeros((len(labels), self._k + 1), bool)
+        for row, side in zip(used, labels, strict=True):
+            row[side + 1] = True
+        return int(used.sum())
+
+
+def _update(
+    backend: Backend, labels: Array, members: Array, terms: list[tuple[Array, Array]]
+) -> Array:
+    """Move ``members`` half way to the posterior, and return the likeliest clusters."""
+    xp, (k, n) = backend.xp, members.shape
+    prior = xp.log(members.sum(axis=1, keepdims=True) + 1e-30)
+    numbers = xp.arange(1, k + 1, dtype=np.float32)[:, None]
+    likeliest = xp.empty_like(labels)
+
+    def visit(chunk: slice) -> None:
+        logs = prior
+        for table, counts in terms:
+            logs = table @ counts[:, chunk] + logs
+        logs -= logs.max(axis=0)
+        assigned = labels[chunk] >= 0
+        likeliest[chunk] = (((logs == 0) * numbers).max(axis=0) * assigned - 1).astype(np.int32)
+        xp.exp(xp.maximum(logs, -40, out=logs), out=logs)  # underflow is slow
+        logs *= assigned / logs.sum(axis=0)
+        logs += members[:, chunk]
+        xp.multiply(logs, 0.5, out=members[:, chunk])
+
+    list(backend.map(visit, backend.points.chunks(n, 4 * k)))
+    return likeliest
+
+
+def _weight_scale(graph: Graph, *, transpose: bool) -> Array | None:
+    """Make each node's weights average 1: its evidence is its number of edges, in any unit."""
+    if not graph.weighted:
+        return None
+    xp, matrix = graph.backend.xp, graph.adjacency
+    if transpose:
+        counts, totals = xp.bincount(matrix.columns, minlength=matrix.shape[1]), graph.right_degrees
+    else:
+        counts, totals = xp.diff(matrix.offsets), graph.degrees
+    return (counts / xp.maximum(totals / graph.layout.unit, 1e-28)).astype(np.float32)

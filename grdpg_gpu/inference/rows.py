@@ -1,0 +1,147 @@
+"""From eigenvectors to labels: which rows can be trusted, and what becomes of the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.inference.reach import spread_labels
+from grdpg_gpu.inference.refinement import BlockModel
+from grdpg_gpu.solvers.kmeans import squared_lengths
+
+Labeller = Callable[[Array], Array]
+"""Takes ``(d, n)`` coordinates to ``(n,)`` int32 labels."""
+
+
+class Basis(NamedTuple):
+    """Eigenvectors or singular vectors of one of a graph's matrices."""
+
+    graph: Graph
+    matrix: str
+    tau: float | None
+    tol: float
+    values: np.ndarray
+    vectors: list[Array]  # (d, n) unit vectors: the left ones, then any right ones
+
+
+class Rows(NamedTuple):
+    """The points of one side of a graph."""
+
+    coordinates: Array  # (d, n)
+    sound: Array  # (n,) bool: whether the point stands above the solver's error
+
+
+class Labelling(NamedTuple):
+    labels: list[Array]  # for each side
+    n_from_neighbors: int
+
+
+def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
+    """Scale the vectors, leaving out those whose scale is 0.
+
+    A bipartite graph has two sides. A node of a directed graph joins its two rows in one.
+    """
+    graph, xp = basis.graph, basis.graph.backend.xp
+    used = np.flatnonzero(scales) if scales.any() else np.arange(1)
+    scales = scales[used] / (scales.max() or 1)
+    operator = graph_matrix(graph, basis.matrix, basis.tau)
+    sides = []
+    for side, vectors in enumerate(basis.vectors):
+        if len(used) < len(vectors):
+            vectors = vectors[graph.backend.asarray(used)]
+        coordinates = vectors * graph.backend.asarray(scales[:, None], vectors.dtype)
+        sound = _sound(basis._replace(values=basis.values[used]), operator, coordinates, side)
+        sides.append(Rows(coordinates, sound))
+    if graph.directed:
+        joined = xp.concatenate([rows.coordinates * rows.sound for rows in sides])
+        return [Rows(joined, sides[0].sound | sides[1].sound)]
+    return sides
+
+
+def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
+    """Find the rows that meet their own part of the equation M x = λ x.
+
+    A residual of tol for the whole vector says nothing of one short row. What is left of other
+    eigenvectors, in a small component or far from the kept ones, fails there by the eigenvalue gap.
+    """
+    backend, xp = basis.graph.backend, basis.graph.backend.xp
+    lengths, tol = squared_lengths(backend, x), max(basis.tol, 1e-5)
+    values = basis.values / operator.unit
+    if basis.matrix.endswith("laplacian") or not values.any():
+        return (lengths > tol**2 * lengths.mean()) & (basis.graph.degrees != 0)
+    x = x.astype(np.float64) if operator.needs_float64 else x
+    image = xp.empty_like(x)
+    if basis.graph.symmetric:
+        operator.apply(x, image)
+    else:
+        there, back = (operator.apply_transpose, operator.apply)[:: -1 if side else 1]
+        between = xp.empty((len(x), operator.layout.shape[1 - side]), x.dtype)
+        there(x, between)
+        back(between, image)
+        values = values**2
+    # Rounding in the product swamps the equation of an eigenvalue far under the largest.
+    testable = abs(values) * tol > np.finfo(x.dtype).eps * abs(values).max()
+    inverses = np.divide(1, values, out=np.zeros_like(values), where=testable)
+    inverses, testable = (backend.asarray(a[:, None], x.dtype) for a in (inverses, testable))
+    errors = xp.empty_like(lengths)
+
+    def measure(chunk: slice) -> None:
+        error = image[:, chunk] * inverses
+        error -= x[:, chunk] * testable
+        error *= error
+        errors[chunk] = error.sum(axis=0)
+
+    list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
+    return (errors < tol * lengths) & (lengths > errors.mean() + 1e-24 * lengths.mean())
+
+
+def on_sphere(backend: Backend, rows: Rows) -> Rows:
+    """Keep only each point's direction, which does not depend on its degree. Works in place."""
+    lengths = backend.xp.sqrt(squared_lengths(backend, rows.coordinates))
+    rows.coordinates[...] /= backend.xp.where(lengths > 0, lengths, 1)
+    return rows
+
+
+def label_rows(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:
+    """Cluster the sound rows, and give the others their neighbours' cluster, or −1."""
+    labels = [label_sound(graph.backend, rows, labeller) for rows in sides]
+    if graph.bipartite:
+        labels[1] = renumbered(graph.backend, labels[1], matching(graph, labels, k))
+    return from_neighbors(graph, labels, k)
+
+
+def label_sound(backend: Backend, rows: Rows, labeller: Labeller) -> Array:
+    if rows.sound.all():
+        return labeller(rows.coordinates)
+    kept = backend.xp.flatnonzero(rows.sound)
+    labels = backend.xp.full(len(rows.sound), -1, np.int32)
+    if len(kept):
+        labels[kept] = labeller(rows.coordinates.take(kept, axis=1))
+    return labels
+
+
+def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
+    xp = graph.backend.xp
+    joined = xp.concatenate(labels)
+    n_missing = int((joined < 0).sum())
+    if n_missing:
+        spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k)
+        n_missing -= int((joined < 0).sum())
+    n_left = len(labels[0])
+    return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], n_missing)
+
+
+def matching(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
+    """For each cluster of a bipartite graph's targets, the cluster of sources that it goes with."""
+    from scipy.optimize import linear_sum_assignment
+
+    table = BlockModel(graph, k).tables(labels)[0]
+    table /= np.sqrt(abs(np.outer(table.sum(axis=1), table.sum(axis=0))) + 1e-30)
+    return linear_sum_assignment(table.T, maximize=True)[1]
+
+
+def renumbered(backend: Backend, labels: Array, numbers: np.ndarray) -> Array:
+    return backend.asarray(np.append(-1, numbers), np.int32)[labels + 1]
