@@ -28,8 +28,8 @@ def wrap(result):
 
 def unwrap(value):
     if isinstance(value, ndarray):
-        if value._device != machine.device:
-            raise ValueError(f"an array of device {value._device} is used on {machine.device}")
+        if value._device != machine.thread.device:
+            raise ValueError(f"an array of device {value._device} is used on {machine.thread.device}")
         return value._data
     if isinstance(value, np.ndarray):
         raise TypeError(f"Unsupported type {type(value)}: a host array among device arrays")
@@ -79,7 +79,7 @@ class ndarray:
         if data.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {data.dtype}")
         machine.hold(data)
-        self._data, self._device = data, machine.device
+        self._data, self._device = data, machine.thread.device
 
     T = property(lambda self: wrap(self._data.T))
     mT = property(lambda self: wrap(self._data.mT))

@@ -103,7 +103,7 @@ def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocki
     source = getattr(obj, "__cuda_array_interface__", {}).get("_owner", obj)
     if _on_device(source):
         data = source._data if isinstance(source, ndarray) else unwrap(source)
-        if getattr(source, "_device", machine.device) != machine.device:
+        if getattr(source, "_device", machine.thread.device) != machine.thread.device:
             copy = True
         result = np.array(data, dtype, copy=copy or None, order=order, ndmin=ndmin)
         return source if result is data else wrap(result)

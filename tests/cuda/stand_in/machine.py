@@ -1,5 +1,6 @@
 """The pretended machine: what it has, and a tally of what it was asked to do."""
 
+import threading
 import weakref
 from collections import Counter
 from dataclasses import dataclass, field
@@ -18,6 +19,10 @@ class Tally:
     peak_bytes: int = 0
 
 
+class _Thread(threading.local):
+    device = 0
+
+
 @dataclass
 class Machine:
     """Tests change these fields with ``monkeypatch``."""
@@ -26,9 +31,9 @@ class Machine:
     driver_version: int = 13000  # 0 if there is no driver
     memory_bytes: int = 80 << 30
     reverse_threads: bool = False
-    device: int = 0
     used_bytes: int = 0
     tally: Tally = field(default_factory=Tally)
+    thread: _Thread = field(default_factory=_Thread)
     _blocks: set[int] = field(default_factory=set)
 
     def start_tally(self):

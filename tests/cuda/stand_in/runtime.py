@@ -32,7 +32,7 @@ def _existing(device):
 
 
 def _set_device(device):
-    machine.device = _existing(device)
+    machine.thread.device = _existing(device)
 
 
 def _properties(device):
@@ -40,7 +40,7 @@ def _properties(device):
     return _PROPERTIES | {"totalGlobalMem": machine.memory_bytes}
 
 
-_get_device = _asking(lambda: machine.device)
+_get_device = _asking(lambda: machine.thread.device)
 _memory = _asking(lambda: (machine.memory_bytes - machine.used_bytes, machine.memory_bytes))
 
 
@@ -57,11 +57,11 @@ class Device:
         return isinstance(other, Device) and self.id == other.id
 
     def __enter__(self):
-        self._before.append(machine.device)
+        self._before.append(machine.thread.device)
         return self.use()
 
     def __exit__(self, *error):
-        machine.device = self._before.pop()
+        machine.thread.device = self._before.pop()
 
     def use(self):
         _set_device(self.id)

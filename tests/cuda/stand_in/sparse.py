@@ -1,4 +1,4 @@
-"""``cupyx.scipy.sparse``: two formats, and their product with a dense array."""
+"""``cupyx.scipy.sparse``: three formats, and their product with a dense array."""
 
 import numpy as np
 import scipy.sparse
@@ -65,6 +65,13 @@ class csr_matrix(spmatrix):
     format = "csr"
 
 
+@like(real.csc_matrix)
+class csc_matrix(spmatrix):
+    __module__ = "cupyx.scipy.sparse._csc"
+    _arrays = ("data", "indices", "indptr")
+    format = "csc"
+
+
 @like(real.coo_matrix)
 class coo_matrix(spmatrix):
     __module__ = "cupyx.scipy.sparse._coo"
@@ -76,6 +83,7 @@ sparse = Module(
     real,
     spmatrix=like(real.csr_matrix)(spmatrix),
     csr_matrix=csr_matrix,
+    csc_matrix=csc_matrix,
     coo_matrix=coo_matrix,
     issparse=lambda x: isinstance(x, spmatrix),
 )

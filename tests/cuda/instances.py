@@ -1,0 +1,35 @@
+"""Every kernel instance that the backend can launch. The stand-in refuses any other."""
+
+from itertools import product
+
+REALS = ("float", "double")
+OFFSETS = ("int", "long long")
+
+
+def _each(kernel, *choices):
+    return [f"{kernel}<{','.join(map(str, chosen))}>" for chosen in product(*choices)]
+
+
+_WIDTHS = {"float": (1, 2, 4, 8, 16), "double": (1, 2, 4, 8)}
+
+INSTANCES = {
+    "edges.cu": [
+        *_each("select_rows", REALS),
+        *_each("survey", REALS, OFFSETS),
+        *_each("entry_random", OFFSETS),
+    ],
+    "kmeans.cu": ["reassign"],
+    "product.cu": [
+        *(name for real in REALS for name in _each("interleave", [real], _WIDTHS[real])),
+        *(name for real in REALS for name in _each("multiply", [real], OFFSETS, _WIDTHS[real])),
+        *_each("finish_long", REALS),
+    ],
+    "vectors.cu": [
+        *_each("inner", ["float"], (4, 8)),
+        *_each("inner", ["double"], (4,)),
+        *_each("add_chunks", REALS),
+        *_each("combine", REALS, (4, 8, 16, 32, 64)),
+        *_each("fill_random", REALS),
+        *_each("pair_scores", REALS),
+    ],
+}

@@ -1,0 +1,28 @@
+"""NVIDIA's compiler takes every kernel, for the oldest to the newest cards."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.cuda import nvrtc
+from tests.cuda.instances import INSTANCES
+
+KERNELS = Path(__file__).resolve().parents[2] / "kernels"
+
+
+def test_every_kernel_is_listed():
+    definition = r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)"
+    defined = {f.name: set(re.findall(definition, f.read_text())) for f in KERNELS.glob("*.cu")}
+    listed = {file: {name.partition("<")[0] for name in INSTANCES[file]} for file in INSTANCES}
+    assert listed == defined
+
+
+@pytest.mark.parametrize("architecture", nvrtc.ARCHITECTURES)
+@pytest.mark.parametrize("file", INSTANCES)
+def test_kernels_compile_and_keep_their_values_in_registers(file, architecture):
+    from grdpg_gpu.backends.cuda.launch import source
+
+    usage = nvrtc.compile_instances(source(file), INSTANCES[file], architecture)
+
+    assert {name: use for name, use in usage.items() if use.spill_bytes or use.stack_bytes} == {}
