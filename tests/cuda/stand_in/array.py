@@ -29,7 +29,9 @@ def wrap(result):
 def unwrap(value):
     if isinstance(value, ndarray):
         if value._device != machine.thread.device:
-            raise ValueError(f"an array of device {value._device} is used on {machine.thread.device}")
+            raise ValueError(
+                f"an array of device {value._device} is used on {machine.thread.device}"
+            )
         return value._data
     if isinstance(value, np.ndarray):
         raise TypeError(f"Unsupported type {type(value)}: a host array among device arrays")
