@@ -33,3 +33,9 @@ INSTANCES = {
         *_each("pair_scores", REALS),
     ],
 }
+LISTED = {name for names in INSTANCES.values() for name in names}
+
+
+def kernels(instances):
+    """Their names without the template arguments."""
+    return {name.partition("<")[0] for name in instances}

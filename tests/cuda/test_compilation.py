@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cuda import nvrtc
-from tests.cuda.instances import INSTANCES
+from tests.cuda.instances import INSTANCES, kernels
 
 KERNELS = Path(__file__).resolve().parents[2] / "kernels"
 
@@ -14,8 +14,14 @@ KERNELS = Path(__file__).resolve().parents[2] / "kernels"
 def test_every_kernel_is_listed():
     definition = r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)"
     defined = {f.name: set(re.findall(definition, f.read_text())) for f in KERNELS.glob("*.cu")}
-    listed = {file: {name.partition("<")[0] for name in INSTANCES[file]} for file in INSTANCES}
-    assert listed == defined
+    assert {file: kernels(names) for file, names in INSTANCES.items()} == defined
+
+
+def test_an_instance_that_is_not_listed_cannot_be_launched():
+    from grdpg_gpu.backends.cuda.launch import launch
+
+    with pytest.raises(LookupError, match="fill_random<int>"):
+        launch("vectors.cu", "fill_random", ("int",), 1)
 
 
 @pytest.mark.parametrize("architecture", nvrtc.ARCHITECTURES)

@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.cuda import host
-from tests.cuda.instances import INSTANCES
+from tests.cuda.instances import LISTED, kernels
 
 ROOT = Path(__file__).resolve().parents[2]
+
+TESTS = ["tests/backends", "tests/solvers/test_kmeans.py::test_a_step_matches_brute_force"]
 
 RUN = """
 import json, sys, pytest
@@ -26,7 +28,7 @@ def test_every_kernel_runs_clean(order):
     # A sanitizer ends the process, so its report must not be held in pytest's capture.
     options = ["--stand-in", *order, "-k", "cuda", "-q", "--capture=sys", "-p", "no:cacheprovider"]
     result = subprocess.run(
-        [sys.executable, "-c", RUN, *options, "tests/backends"],
+        [sys.executable, "-c", RUN, *options, *TESTS],
         cwd=ROOT,
         env=host.sanitizer_environment(),
         capture_output=True,
@@ -36,8 +38,4 @@ def test_every_kernel_runs_clean(order):
 
     sanitized, launched = json.loads(result.stdout.splitlines()[-1])
     assert sanitized
-    assert kernels(launched) == kernels(name for names in INSTANCES.values() for name in names)
-
-
-def kernels(instances):
-    return {name.partition("<")[0] for name in instances}
+    assert kernels(launched) == kernels(LISTED)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from tests.cuda import host
+from tests.cuda.instances import LISTED, kernels
 from tests.cuda.stand_in.array import ndarray, unwrap
 from tests.cuda.stand_in.machine import machine
 from tests.cuda.stand_in.real import cupy as real
@@ -82,6 +83,8 @@ class RawModule:
     def get_function(self, name):
         if name not in self._names and 'extern "C"' not in self._code:
             raise real.cuda.driver.CUDADriverError(500)  # CUDA_ERROR_NOT_FOUND
+        if name not in LISTED and kernels([name]) <= kernels(LISTED):
+            raise LookupError(f"{name} is not listed in tests/cuda/instances.py")
         kernel = RawKernel(self._code, name)
         kernel.compile()
         return kernel
