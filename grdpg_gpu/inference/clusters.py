@@ -216,7 +216,7 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
         for side in (embedding.positions, embedding.right_positions)
         if side is not None
     ]
-    # Left to itself, each side of a bipartite graph takes its own mean degree, and tau is the left's.
+    # By default each side of a bipartite graph takes its own mean degree; tau records the left's.
     own_means = (
         graph.bipartite
         and embedding.tau
@@ -238,7 +238,7 @@ def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Lab
 def _mixture(
     graph: Graph, sides: list[Rows], k: int | None, seed: int
 ) -> tuple[Labelling, int, Array]:
-    """Fit each side; the first chooses K. Nodes that took a neighbour's cluster get probability 1."""
+    """Fit each side; the first chooses K. A cluster taken from neighbours has probability 1."""
     backend, posteriors = graph.backend, []
 
     def labeller(coordinates: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, Fused
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.kmeans import row_sums
 
 _MOST_ROUNDS = 10
 _SETTLED = 1e-3  # the share of nodes that may still be changing cluster
@@ -92,7 +93,7 @@ def _update(
 ) -> Array:
     """Move ``members`` half way to the posterior, and return the likeliest clusters."""
     xp, (k, n) = backend.xp, members.shape
-    prior = xp.log(members.sum(axis=1, keepdims=True) + 1e-30)
+    prior = backend.asarray(np.log(row_sums(backend, members) + 1e-30)[:, None], np.float32)
     numbers = xp.arange(1, k + 1, dtype=np.float32)[:, None]
     likeliest = xp.empty_like(labels)
 

@@ -39,7 +39,7 @@ def kmeans(
     With fewer than ``k`` distinct points, some labels are not used.
     """
     cloud, origin, unit = standardize(backend, coordinates, weights, comm)
-    sample = draw_sample(backend, cloud, k, seed, comm)
+    sample = draw_sample(backend, cloud, sample_size(k), seed, comm)
     variance = _variance(backend, sample)
     starts = choose_starts(backend, sample, k, n_starts, seed)
     centres, costs, _ = lloyd(backend, sample, starts, variance)
@@ -55,7 +55,7 @@ def standardize(
     xp, (d, n) = backend.xp, coordinates.shape
     sums, largest = np.zeros(d + 1), 0.0
     if n:
-        sums = np.append(backend.to_host(coordinates.sum(axis=1, dtype=np.float64)), n)
+        sums = np.append(row_sums(backend, coordinates), n)
         largest = max(float(coordinates.max()), -float(coordinates.min()))
     sums = comm.allreduce(sums)
     if not sums[d] or not np.isfinite(sums).all():
@@ -70,14 +70,24 @@ def standardize(
     return Cloud(backend.asarray(shifted, np.float32), weights, total_weight), origin, unit
 
 
-def draw_sample(backend: Backend, cloud: Cloud, k: int, seed: int, comm: Communicator) -> Cloud:
+def row_sums(backend: Backend, vectors: Array) -> np.ndarray:
+    """Sum each vector, to the host. CuPy's own ``sum`` would give each to a single block."""
+    ones = backend.xp.ones((1, vectors.shape[1]), vectors.dtype)
+    return backend.to_host(backend.inner(backend.asarray(vectors), ones))[:, 0]
+
+
+def sample_size(k: int) -> int:
+    return max(8192, 256 * k)
+
+
+def draw_sample(backend: Backend, cloud: Cloud, size: int, seed: int, comm: Communicator) -> Cloud:
     """Give every process the same weighted sample, whose cost estimates the whole cloud's.
 
     Half of a point's chance goes by its squared distance from the mean, so that a small cluster
     far away is not missed (a lightweight coreset).
     """
     xp, (x, weights, _) = backend.xp, cloud
-    counts, size = comm.allgather(x.shape[1]), max(8192, 256 * k)
+    counts = comm.allgather(x.shape[1])
     if sum(counts) > 2 * size:
         far = squared_lengths(backend, x)
         far = far if weights is None else far * weights
@@ -85,7 +95,7 @@ def draw_sample(backend: Backend, cloud: Cloud, k: int, seed: int, comm: Communi
         per_weight, per_far = (size / 2 / max(float(total), 1e-30) for total in totals)
         chances = far * per_far + (per_weight if weights is None else weights * per_weight)
         draws = xp.empty((1, x.shape[1]), np.float32)
-        backend.fill_random(draws, stream_key(seed, _STREAM), sum(counts[: comm.rank]))
+        backend.fill_random(draws, stream_key(seed, _STREAM, size), sum(counts[: comm.rank]))
         chosen = xp.flatnonzero(xp.abs(draws[0]) < chances)
         x = x[:, chosen]
         weights = (1 if weights is None else weights[chosen]) / xp.minimum(chances[chosen], 1)
@@ -116,6 +126,7 @@ def _variance(backend: Backend, cloud: Cloud) -> float:
 
 def choose_starts(backend: Backend, cloud: Cloud, k: int, n_starts: int, seed: int) -> np.ndarray:
     """Greedy k-means++ for all the starts at once, with no wait for the device until the end."""
+    cloud = draw_sample(backend, cloud, sample_size(k) // 8, seed, SOLO)
     xp, x = backend.xp, cloud.coordinates.astype(np.float64)
     n = x.shape[1]
     ones, lengths = xp.ones((1, n)), (x * x).sum(axis=0, keepdims=True)

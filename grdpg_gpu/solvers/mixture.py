@@ -13,7 +13,14 @@ from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.points import Cloud
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.solvers.kmeans import N_STARTS, choose_starts, draw_sample, lloyd, standardize
+from grdpg_gpu.solvers.kmeans import (
+    N_STARTS,
+    choose_starts,
+    draw_sample,
+    lloyd,
+    sample_size,
+    standardize,
+)
 
 MOST_DIMENSIONS = 512
 _RIDGE = 1e-6  # as a share of the variance of all the points
@@ -51,7 +58,7 @@ def fit_mixture(
         )
     n_points = sum(comm.allgather(coordinates.shape[1]))
     cloud, variance, log_scale = _whiten(backend, coordinates, n_points, comm)
-    sample = draw_sample(backend, cloud, most_k or k, seed, comm)
+    sample = draw_sample(backend, cloud, sample_size(most_k or k), seed, comm)
     d, n_seen = sample.coordinates.shape
     fits = []
     for count in range(k, (most_k or k) + 1):

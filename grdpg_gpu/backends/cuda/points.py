@@ -23,9 +23,8 @@ class CudaPoints(PointOps):
         scale = 2.0 ** (61 - int(np.frexp(cloud.total_weight)[1]))
         gains = cupy.zeros((n_runs, k, d + 1), np.uint64)
         costs = cupy.empty((n_runs, n_parts), np.float64)
-        weights = np.uintp(0) if cloud.weights is None else cloud.weights
         launch(
-            "kmeans.cu", "reassign", (), n_runs * n_parts, cloud.coordinates, weights,
+            "kmeans.cu", "reassign", (), n_runs * n_parts, cloud.coordinates, cloud.weights,
             cupy.asarray(grouped_centres(centres, _GROUP)), labels, gains, costs, n, d, k, n_parts,
             scale,
         )  # fmt: skip
