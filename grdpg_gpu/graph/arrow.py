@@ -51,14 +51,23 @@ def to_bytes(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return offsets, np.frombuffer(data or b"", np.uint8)
 
 
+def decoded(column: pa.DictionaryArray) -> pa.Array:
+    """The values of a categorical column. Arrow cannot take from Polars's string views."""
+    values = column.dictionary
+    views = pa.types.is_string_view(values.type)
+    return (values.cast(TEXT) if views else values).take(column.indices)
+
+
 def lengths(column: pa.Array) -> np.ndarray:
     """The bytes in each entry of a ``TEXT`` column."""
     return np.diff(to_bytes(column)[0])
 
 
-def to_strings(column: pa.Array) -> np.ndarray:
-    strings = np.empty(len(column), np.dtypes.StringDType())
-    step = 1 << 16  # Few Python strings are alive at once.
-    for start in range(0, len(column), step):
-        strings[start : start + step] = column.slice(start, step).to_pylist()
+def to_strings(column: pa.Array, order: np.ndarray) -> np.ndarray:
+    """``column[order]`` as a NumPy array of strings."""
+    strings = np.empty(len(order), np.dtypes.StringDType())
+    step = 1 << 14  # Few Python strings are alive at once.
+    for start in range(0, len(order), step):
+        part = column.take(to_arrow(order[start : start + step]))
+        strings[start : start + step] = part.to_pylist()
     return strings

@@ -4,7 +4,8 @@ A name is text as typed. A plain integer (``7``, but not ``007`` or ``+7``) is k
 which is faster and is the same name as its text.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,31 @@ class MissingName(InputError):
         self.row = row
 
 
-class _Codes(NamedTuple):
-    """Names as their order of arrival in the interner, with −1 for each of ``unseen``."""
+class GrowingArray:
+    """Batches appended to one allocation: a list of them would be copied, and never given back."""
+
+    def __init__(self, dtype: Any) -> None:
+        self._bytes, self._dtype = bytearray(), np.dtype(dtype)
+
+    def __len__(self) -> int:
+        return len(self._bytes) // self._dtype.itemsize
+
+    def append(self, batch: np.ndarray) -> None:
+        if batch.itemsize > self._dtype.itemsize:
+            self._bytes, self._dtype = bytearray(self.take().astype(batch.dtype).data), batch.dtype
+        self._bytes += np.ascontiguousarray(batch, self._dtype).data
+
+    def take(self) -> np.ndarray:
+        """Everything so far, which leaves this empty."""
+        whole, self._bytes = self._bytes, bytearray()
+        return np.frombuffer(whole, self._dtype)
+
+
+class _Found(NamedTuple):
+    """The interner's codes for a batch, with −1 for each name in ``unseen``."""
 
     codes: np.ndarray
-    unseen: pa.Array | None = None
+    unseen: pa.Array
 
 
 class NameIndex:
@@ -45,74 +66,79 @@ class NameIndex:
     """
 
     def __init__(self, n_columns: int) -> None:
-        self._columns: list[list[Any]] = [[] for _ in range(n_columns)]
+        # With an interner, ``_numbers`` are its codes. Before that they are the names that came
+        # while all were integers, and ``_texts`` holds those that came after.
+        self._numbers = [GrowingArray(np.int32) for _ in range(n_columns)]
+        self._texts: list[list[pa.Array]] = [[] for _ in range(n_columns)]
         self._interner: Interner | None = None
-        self._n_texts = 0
+        self._n_names = 0
+        self.all_integers = True
 
     def prepare(self, names: pa.Array) -> Any:
         batch = _integers_or_text(names)
-        if self._interner is None or isinstance(batch, np.ndarray):
+        if self._interner is None:
             return batch
-        codes = self._interner.find(*arrow.to_bytes(batch))
-        return _Codes(codes, batch.take(arrow.to_arrow(np.flatnonzero(codes < 0))))
+        text = _text(batch)
+        codes = self._interner.find(*arrow.to_bytes(text))
+        return _Found(codes, text.take(arrow.to_arrow(np.flatnonzero(codes < 0))))
 
     def add(self, column: int, batch: Any) -> None:
         if self._interner is not None:
-            self._columns[column].append(self._intern(batch))
+            self._numbers[column].append(self._intern(batch))
             return
-        self._columns[column].append(batch)
-        self._n_texts += 0 if isinstance(batch, np.ndarray) else len(batch)
-        if self._n_texts >= _COMPILED_FROM:
-            self._start_interner()
+        self._n_names += len(batch)
+        self.all_integers &= isinstance(batch, np.ndarray)
+        if self.all_integers:
+            self._numbers[column].append(batch)
+            return
+        self._texts[column].append(_text(batch))
+        if self._n_names >= _COMPILED_FROM:
+            from grdpg_gpu.backends.cpu.interning import Interner
 
-    def _start_interner(self) -> None:
-        from grdpg_gpu.backends.cpu.interning import Interner
-
-        self._interner = Interner()
-        for batches in self._columns:
-            batches[:] = map(self._intern, batches)
-
-    @property
-    def all_integers(self) -> bool:
-        return self._interner is None and not self._n_texts
+            self._interner = Interner()
+            for number in range(len(self._numbers)):
+                batches = self._take_batches(number)
+                self._numbers[number] = GrowingArray(np.int32)
+                for earlier in batches:
+                    self.add(number, earlier)
 
     def integers(self) -> list[np.ndarray]:
         """The columns themselves, if ``all_integers``. Empties the index."""
-        return [
-            _drain(batches, np.result_type(np.int32, *{b.dtype for b in batches}))
-            for batches in self._columns
-        ]
+        return [numbers.take() for numbers in self._numbers]
 
     def finish(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """The sorted names, and each column as int32 positions in them. Empties the index."""
         if self.all_integers:
             columns = self.integers()
             nodes, positions = np.unique(np.concatenate(columns), return_inverse=True)
-            return nodes.astype(np.int64), _split(positions.astype(np.int32), columns)
+            return nodes.astype(np.int64), _split(positions.astype(np.int32), map(len, columns))
         if self._interner is None:
-            texts = [pa.chunked_array(map(_text, part), arrow.TEXT) for part in self._columns]
-            whole = pa.concat_arrays([chunk for text in texts for chunk in text.chunks])
-            encoded = whole.dictionary_encode()
+            texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
+            encoded = pa.concat_arrays(list(chain(*texts))).dictionary_encode()
             names, order = encoded.dictionary, arrow.to_numpy(pc.sort_indices(encoded.dictionary))
-            codes = [[part] for part in _split(arrow.to_numpy(encoded.indices), texts)]
+            sizes = [sum(map(len, batches)) for batches in texts]
+            columns = _split(arrow.to_numpy(encoded.indices).copy(), sizes)
         else:
-            order = self._interner.order()
-            names = arrow.from_bytes(*self._interner.names())
-            codes = [[batch.codes for batch in batches] for batches in self._columns]
-        self._columns, self._interner = [], None
+            order, names = self._interner.order(), arrow.from_bytes(*self._interner.names())
+            columns, self._interner = self.integers(), None
         order = _numeric_order(names, order)
         ranks = np.empty(len(order), np.int32)
         ranks[order] = np.arange(len(order), dtype=np.int32)
-        columns = [_drain(batches, np.int32, ranks) for batches in codes]
-        return arrow.to_strings(names.take(arrow.to_arrow(order))), columns
+        for batch in chain(*map(_batches, columns)):
+            batch[:] = ranks.take(batch)
+        return arrow.to_strings(names, order), columns
 
-    def _intern(self, batch: Any) -> _Codes:
+    def _take_batches(self, column: int) -> list[Any]:
+        texts, self._texts[column] = self._texts[column], []
+        return [*_batches(self._numbers[column].take()), *texts]
+
+    def _intern(self, batch: Any) -> np.ndarray:
         assert self._interner is not None
-        if not isinstance(batch, _Codes):
-            return _Codes(self._interner.insert(*arrow.to_bytes(_text(batch))))
-        if batch.unseen is not None and len(batch.unseen):
+        if not isinstance(batch, _Found):
+            return self._interner.insert(*arrow.to_bytes(_text(batch)))
+        if len(batch.unseen):
             batch.codes[batch.codes < 0] = self._interner.insert(*arrow.to_bytes(batch.unseen))
-        return _Codes(batch.codes)
+        return batch.codes
 
 
 def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -170,16 +196,21 @@ def as_column(values: Any) -> pa.Array:
         column = None
     if column is None or pa.types.is_nested(column.type):
         # Mixed types, or objects such as the tuples that NetworkX allows.
-        return arrow.from_texts(["" if v is None or v != v else str(v) for v in values])
+        return arrow.from_texts(list(map(_as_name, values)))
     if isinstance(column, pa.ChunkedArray):
         column = column.cast(arrow.TEXT) if pa.types.is_string(column.type) else column
         return column.combine_chunks()
     return column
 
 
+def _as_name(value: Any) -> str:
+    nan = isinstance(value, float) and value != value
+    return "" if nan or value is None or type(value).__name__ == "NAType" else str(value)
+
+
 def _integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
     if pa.types.is_dictionary(names.type):
-        names = names.dictionary_decode()
+        names = arrow.decoded(names)
     if names.null_count:
         raise MissingName(int(arrow.to_numpy(names.is_null()).argmax()))
     if pa.types.is_floating(names.type):
@@ -239,16 +270,9 @@ def _numeric_order(names: pa.Array, order: np.ndarray) -> np.ndarray:
     return order[np.lexsort((signs * np.arange(len(order)), signs * arrow.lengths(names)[order]))]
 
 
-def _split(values: np.ndarray, like: Sequence[Any]) -> list[np.ndarray]:
-    return np.split(values, np.cumsum([len(part) for part in like[:-1]], dtype=np.int64))
+def _split(values: np.ndarray, sizes: Iterable[int]) -> list[np.ndarray]:
+    return np.split(values, np.cumsum(list(sizes))[:-1])
 
 
-def _drain(batches: list[np.ndarray], dtype: Any, ranks: np.ndarray | None = None) -> np.ndarray:
-    """Concatenate, mapping through ``ranks``, and free each batch once it has been copied."""
-    end = sum(map(len, batches))
-    whole = np.empty(end, dtype)
-    while batches:
-        batch = batches.pop()
-        whole[end - len(batch) : end] = batch if ranks is None else ranks.take(batch)
-        end -= len(batch)
-    return whole
+def _batches(values: np.ndarray) -> list[np.ndarray]:
+    return [values[start : start + _BATCH] for start in range(0, len(values), _BATCH)]

@@ -27,6 +27,7 @@ USUAL_HEADINGS = {
     "weight": {"weight", "weights"},
     "time": {"time", "timestamp"},
 }
+NUMBER_HEADINGS = USUAL_HEADINGS["weight"] | USUAL_HEADINGS["time"]
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -73,10 +74,12 @@ def find_column(table: Table, role: str, asked: Column | None) -> int | None:
         found = found or [i for i, name in enumerate(headings) if simplify(name) == simplify(asked)]
     else:
         found = [int(asked) - 1] if 1 <= int(asked) <= width else []
+        found += [i for i, name in enumerate(headings) if name == str(asked) and i not in found]
     if len(found) > 1:
         raise InputError(
             f"{table.name} has several columns that could be the {role}: "
-            f"{_listed(table, found)}. Choose one with --{role}."
+            f"{_listed(table, found)}. Choose one with --{role}"
+            + (", giving its heading as a string." if isinstance(asked, int) else ".")
         )
     if asked is not None and not found:
         raise InputError(
@@ -99,8 +102,7 @@ def choose_columns(table: Table, options: ReadOptions) -> EdgeColumns:
     weight = None if options.weight is False else find_column(table, "weight", options.weight)
     if options.weight is None and weight in ends:
         weight = None
-    others = USUAL_HEADINGS["weight"] | USUAL_HEADINGS["time"]
-    taken = {*ends, weight, *(i for i, name in enumerate(names) if name in others)}
+    taken = {*ends, weight, *(i for i, name in enumerate(names) if name in NUMBER_HEADINGS)}
     source, target = _fill(table, ends, [i for i in _named(table) if i not in taken])
     direction = names.index("type") if "type" in names else None
     if direction is not None:
@@ -149,16 +151,16 @@ def _fill(table: Table, ends: list[int | None], free: list[int]) -> tuple[int, i
 
 
 def _is_matrix(table: Table) -> bool:
-    columns = table.samples
-    if len(columns) < 3 or len(columns[0]) < 2 or not all(map(are_numbers, columns[1:3])):
+    """Square, with the same labels down and across, or with one value along its diagonal."""
+    columns, n_rows = table.samples, len(table.samples[0])
+    if len(columns) < 3 or n_rows < 2 or not all(map(are_numbers, columns[1:3])):
         return False
-    if table.headings is not None:
-        n_seen = min(len(columns[0]), len(columns) - 1)
-        if table.headings[1 : n_seen + 1] == columns[0][:n_seen]:
-            return True
-    square = len(columns[0]) == len(columns) or len(columns) > 20
-    diagonal = [cells[i] for i, cells in enumerate(columns[: len(columns[0])])]
-    return square and len(set(diagonal)) == 1 and diagonal[0].rstrip("0.e+") in ("", "1")
+    wide = len(columns) > 20  # Then not every row may have been seen.
+    if table.headings and table.headings[1 : n_rows + 1 if wide else None] == columns[0]:
+        return True
+    diagonal = {cells[i].rstrip("0.e+") for i, cells in enumerate(columns[:n_rows])}
+    ones = diagonal == {"1"} and columns[0] == [cells[0] for cells in columns[:n_rows]]
+    return (wide or n_rows == len(columns)) and (ones or diagonal == {""})
 
 
 def _listed(table: Table, columns: Sequence[int], limit: int = 12) -> str:

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from grdpg_gpu import progress
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
-from grdpg_gpu.graph.names import MissingName, NameIndex, find_names
+from grdpg_gpu.graph.names import GrowingArray, MissingName, NameIndex, find_names
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
 from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import Batch, Table
 
+_MOST_TYPED_NAMES = 20_000
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")
 
 
@@ -51,11 +52,11 @@ class _Edges:
             options = replace(options, weight=3)
         self.options = options
         self.columns = choose_columns(first, options)
-        self.notes = first.notes + unused_columns(first, self.columns.used)
+        self.notes = unused_columns(first, self.columns.used)
         declared_bipartite = self.declared.kind == "bip" and options.directed is None
         self.bipartite = options.bipartite or declared_bipartite
         self.indexes = [NameIndex(1), NameIndex(1)] if self.bipartite else [NameIndex(2)]
-        self.weights: list[np.ndarray] = []
+        self.weights = GrowingArray(np.float64)
         self.directions = {"directed"} if self.declared.kind == "asym" else set()
         self.doubtful: list[tuple[str, list[str]]] = []
         self.n_rows = 0
@@ -88,10 +89,12 @@ class _Edges:
         for n_rows, ends, weights, directions in table.batches(columns.used, convert):
             self.indexes[0].add(0, ends[0])
             self.indexes[-1].add(0 if self.bipartite else 1, ends[1])
-            self.weights += [] if weights is None else [weights]
+            if weights is not None:
+                self.weights.append(weights)
             self.directions |= directions
             self.n_rows += n_rows
             report(table.share_read)
+        self.notes += [note for note in table.notes if note not in self.notes]
 
     def _columns_of(self, table: Table) -> EdgeColumns:
         """A later part has the first one's headings in any order, or none and its width."""
@@ -128,14 +131,15 @@ class _Edges:
             "symmetrize": options.symmetrize,
             "backend": options.backend,
         }
-        weights = np.concatenate(self.weights) if self.weights else None
-        self.weights.clear()
+        weights = self.weights.take() if self.weights else None
+        pa.default_memory_pool().release_unused()
         if all(index.all_integers for index in self.indexes) and not self.doubtful:
             sources, targets = (column for index in self.indexes for column in index.integers())
             graph = Graph.from_edges(sources, targets, weights, bipartite=self.bipartite, **shared)
         else:
             sides = [index.finish() for index in self.indexes]
             self._check_first_rows(sides)
+            self.notes += [note for nodes, _ in sides for note in _look_alikes(nodes)]
             pa.default_memory_pool().release_unused()
             rows, columns = (column for _, positions in sides for column in positions)
             right_nodes = sides[1][0] if self.bipartite else None
@@ -159,6 +163,22 @@ class _Edges:
                 f"Cannot tell whether the first row of {name}, with {source[:40]!r} and "
                 f"{target[:40]!r}, is a header or an edge. Give --header or --no-header."
             )
+
+
+def _look_alikes(nodes: np.ndarray) -> list[str]:
+    """Names are as typed, so say when two of them may be one node. Typed graphs are small."""
+    if nodes.dtype.kind != "T" or len(nodes) > _MOST_TYPED_NAMES:
+        return []
+    folded = pc.utf8_lower(pc.utf8_normalize(arrow.to_arrow(nodes), "NFKC"))
+    codes = arrow.to_numpy(folded.dictionary_encode().indices)
+    uses = np.bincount(codes)
+    if uses.max() == 1:
+        return []
+    first, second = nodes[codes == uses.argmax()][:2]
+    return [
+        "Names that differ only in case or Unicode form are different nodes, such as "
+        f"{first[:40]!r} and {second[:40]!r}."
+    ]
 
 
 def read_tables(

@@ -5,20 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers.columns import is_header
+from grdpg_gpu.readers.columns import NUMBER_HEADINGS, is_header, simplify
 from grdpg_gpu.readers.numbers import are_numbers, is_number
 from grdpg_gpu.readers.tables import SAMPLE_ROWS
 
 BLANKS = " "
 """The delimiter that stands for any run of spaces and tabs."""
 
-# "#tag" and "%20x" can be names. Above or among numbers they cannot.
+# "#tag" and "%20x" can be names. Among numbers only a spreadsheet's errors are taken for names.
 COMMENT = r"[#%]+(?=[ \t\r\n]|$)"
-COMMENT_AMONG_NUMBERS = r"[#%]"
+COMMENT_AMONG_NUMBERS = r"(?!#[A-Z/0]+[!?]|#N/A)[#%]"
 
 _MAX_TITLE_ROWS = 20
 _VOTING_ROWS = 100
@@ -56,8 +56,8 @@ def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
             if any(cells):
                 yield Row(start, cells)
             start = reader.line_num
-    except csv.Error:  # A cell too long for this module: the rows before it will do.
-        return
+    except csv.Error:  # A cell too long for this module: most likely a stray quote.
+        yield Row(start, [lines[start].strip()])
 
 
 def find_layout(
@@ -174,11 +174,15 @@ def _is_header_by_content(first: list[str], below: Sequence[Row]) -> bool | None
     if below and len(first) == _usual_width(below) - 1 and not any(map(is_number, first)):
         return True
     columns = list(zip(*(row.cells for row in below if len(row.cells) == len(first)), strict=True))
-    if not first[0] and columns and all(columns[0]):
-        return True  # An index has no heading.
     filled = [cell for cell in first if cell]
-    if all(map(is_number, filled[:2])):
+    counting = filled == list(map(str, range(len(filled))))  # As pandas heads unnamed columns.
+    if not first[0] and columns and all(columns[0]) and (counting or not are_numbers(filled)):
+        return True  # An index has no heading.
+    numbers_below = any(map(is_number, chain(*columns[:2])))
+    if all(map(is_number, filled[:2])) and (numbers_below or not counting or not below):
         return False
+    if any(simplify(cell) in NUMBER_HEADINGS for cell in first[2:]):
+        return True
     cells_below = {cell for row in below for cell in row.cells}
     if any(cell in cells_below for cell in filled[:2]):
         return False

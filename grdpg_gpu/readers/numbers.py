@@ -60,7 +60,7 @@ def to_numbers(
             raise InputError(f"{where(row)}: {subject or f'the {what} {value!r} {reason}'}.")
 
     if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+        cells = arrow.decoded(cells)
     if cells.null_count:
         refuse(arrow.to_numpy(cells.is_null()), "")
     # Files with semicolons come from places where a point may group thousands.
@@ -76,7 +76,7 @@ def to_numbers(
         decimal = decimal or decimal_mark(cells)
         if decimal is None:
             unsure = _matches(cells, _EITHER) & _matches(cells, "[.]" if delimiter == ";" else ",")
-            refuse(unsure, "can be read in two ways. Give --decimal . or --decimal ,")
+            refuse(unsure, "can be read in two ways. Give --decimal '.' or --decimal ','")
             decimal = "," if delimiter == ";" else "."
         name = "comma" if decimal == "," else "point"
         bad = ~_matches(cells, _written_with(decimal))

@@ -108,7 +108,8 @@ def open_frame(frame: Any) -> Table:
     if hasattr(frame, "iloc"):
         headings, series = map(str, frame.columns), [column for _, column in frame.items()]
         heads = [column.iloc[:SAMPLE_ROWS] for column in series]
-        if len(series) > 2 and frame.index.equals(frame.columns):
+        # Three unnamed rows of three may be weighted edges.
+        if frame.index.equals(frame.columns) and list(frame.columns) not in ([0, 1], [0, 1, 2]):
             raise InputError(
                 "This frame has the same labels on its rows and columns, so it is a matrix and "
                 "not a table of edges. Use Graph.from_matrix(frame.to_numpy(), nodes=frame.index)."
@@ -135,6 +136,7 @@ def open_frame(frame: Any) -> Table:
 
 def _sample(column: pa.Array) -> list[str]:
     try:
+        column = arrow.decoded(column) if pa.types.is_dictionary(column.type) else column
         return [cell or "" for cell in column.cast(arrow.TEXT).to_pylist()]
     except pa.ArrowException:
         return [str(column.type)] * len(column)

@@ -5,10 +5,11 @@ A block that Arrow refuses is tidied, in a way that keeps its line numbers, and 
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pv
@@ -45,9 +46,12 @@ class TextTable(Table):
     layout: Layout
     blocks: Iterator[bytes]
     first_line: int
+    _comment_counts: list[int] = field(default_factory=list)
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        return ordered_map(lambda job: convert(self._read(*job, columns)), self._numbered())
+        yield from ordered_map(lambda job: convert(self._read(*job, columns)), self._numbered())
+        if n_comments := sum(self._comment_counts):
+            self.notes.append(f"Comment lines among the rows of {self.name}: {n_comments:,}.")
 
     def _numbered(self) -> Iterator[tuple[bytes, int, int]]:
         line = self.first_line
@@ -61,40 +65,44 @@ class TextTable(Table):
 
     def _read(self, block: bytes, line: int, n_lines: int, columns: Sequence[int]) -> Batch:
         if b"#" in block or b"%" in block:
-            block = _blank(
-                block, self.layout.comment.encode() + rb'[^"\r\n]*(?:"[^"\r\n]*"[^"\r\n]*)*'
-            )
+            # A line with an odd quote may be the end of a cell that spans lines.
+            comment = self.layout.comment.encode() + rb'[^"\r\n]*(?:"[^"\r\n]*"[^"\r\n]*)*'
+            block, n_comments = _blank(block, comment)
+            self._comment_counts.append(n_comments)
         arrays = None if self._needs_tidying(block) else self._parse(block, columns)
         if arrays is None or not self._looks_whole(arrays, columns):
             block = self._tidy(block)
             arrays = self._parse(block, columns)
-        if arrays is None or (b'"' in block and len(arrays[0]) < n_lines):
-            self._check_rows(block, line, arrays, columns)
-        assert arrays is not None
+        if b'"' in block and (arrays is None or len(arrays[0]) < n_lines):
+            self._check_quotes(block, line)
+        if arrays is None:
+            self._refuse(block, line)
 
         def where(row: int) -> str:
             found = next(islice(split_rows(_lines(block), self.layout.delimiter), row, None), None)
             return f"{self.name}, line {line + (found.line if found else row):,}"
 
-        return Batch([self._clean(array) for array in arrays], where)
+        return Batch(arrays, where)
 
     def _parse(self, block: bytes, columns: Sequence[int]) -> list[pa.Array] | None:
         names = [str(column) for column in range(self.layout.width)]
         chosen = [names[column] for column in columns]
-        tabs = self.layout.delimiter == BLANKS and b" " not in block
-        delimiter = "\t" if tabs else self.layout.delimiter
         try:
             table = pv.read_csv(
                 pa.py_buffer(block or b"\n"),
                 pv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-                pv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+                pv.ParseOptions(delimiter=self._delimiter_in(block), newlines_in_values=True),
                 pv.ConvertOptions(
                     column_types=dict.fromkeys(chosen, arrow.TEXT), include_columns=chosen
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        return [_clean(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table]
+
+    def _delimiter_in(self, block: bytes) -> str:
+        tabs = self.layout.delimiter == BLANKS and b" " not in block
+        return "\t" if tabs else self.layout.delimiter
 
     def _needs_tidying(self, block: bytes) -> bool:
         """Faults that Arrow would not notice."""
@@ -104,74 +112,51 @@ class TextTable(Table):
 
     def _looks_whole(self, arrays: list[pa.Array], columns: Sequence[int]) -> bool:
         """Whether there is no blank row, and no second copy of the header."""
-        if not all(arrow.lengths(array).all() for array in arrays):
-            return False
-        if not arrow.lengths(self._clean(arrays[0])).all():
+        lengths = [arrow.lengths(array) for array in arrays]
+        if not all(map(np.all, lengths)):
             return False
         if self.layout.header_line is None or self.headings is None:
             return True
-        heading = self.headings[columns[0]]
-        return not pc.is_in(arrays[0], arrow.from_texts([heading, "\ufeff" + heading])).true_count
+        heading = self.headings[columns[-1]]
+        alike = arrow.to_arrow(np.flatnonzero(lengths[-1] == len(heading.encode())))
+        return not pc.is_in(arrays[-1].take(alike), arrow.from_texts([heading])).true_count
 
     def _tidy(self, block: bytes) -> bytes:
         mark = re.escape(self.layout.delimiter.encode())
         if self.layout.header_line:
-            block = _blank(
+            block, _ = _blank(
                 block, rb"(?:\xef\xbb\xbf)?" + re.escape(self.layout.header_line.encode())
             )
         if self.layout.delimiter == BLANKS:
             return _single_spaced(block)
-        block = _blank(block, rb'(?:[ \t%s]|"")+' % mark)
+        block, _ = _blank(block, rb'(?:[ \t%s]|"")+' % mark)
         if b' "' in block:
             block = re.sub(rb'(?<![^\r\n%s]) *("[^"]*(?:""[^"]*)*")' % mark, rb"\1", block)
         return block
 
-    def _check_rows(
-        self, block: bytes, line: int, arrays: list[pa.Array] | None, columns: Sequence[int]
-    ) -> None:
-        """Raise at a row of the wrong width, or at a quote that swallows the rows after it."""
-        if arrays is not None and count(block, b'"') % 2 == 0:
-            swallowed = f"[\r\n].*{re.escape(self.layout.delimiter)}"
-            if not any(pc.match_substring_regex(a, swallowed).true_count for a in arrays):
-                return
-        with refusing_damage(self.file.path):
-            lines = _lines(block, errors="strict")
-        rows = list(split_rows([*lines, "end\n"], self.layout.delimiter))
-        for row, following in zip(rows, [*rows[1:], None], strict=True):
-            if row.line == len(lines):
-                break
-            spans = following is None or any(
-                "\n" in cell.replace("\r", "\n") and self.layout.delimiter in cell
-                for column, cell in enumerate(row.cells)
-                if column in columns
-            )
-            if spans or len(row.cells) != self.layout.width:
-                fault = (
-                    "a quote opens here and does not close"
-                    if spans
-                    else f"expected {self.layout.width} cells and found {len(row.cells)}"
-                )
-                raise InputError(
-                    f"{self.name}, line {line + row.line:,}: {fault}, in "
-                    f"{lines[row.line].strip()[:80]!r}. Mend or remove that line."
-                )
-        if arrays is None:
-            raise InputError(f"{self.name} is not a table, somewhere after line {line:,}.")
+    def _check_quotes(self, block: bytes, line: int) -> None:
+        """Arrow lets a stray quote swallow the rows after it."""
+        ends = rb"%s\r\n" % re.escape(self._delimiter_in(block).encode())
+        on_one_line, on_several = rb'"(?:[^"\r\n]++|"")*+"', rb'"(?:[^"]++|"")*+"(?= *[%s])' % ends
+        cells = rb'(?:[%s]|[^"%s][^%s]*+|%s|%s)*+' % (ends, ends, ends, on_one_line, on_several)
+        if (stop := re.match(cells, block)) and stop.end() < len(block):
+            at = len(block[: stop.end() + 1].splitlines()) - 1
+            raise self._error(block, line, at, "a quote opens and does not close")
 
-    def _clean(self, cells: pa.Array) -> pa.Array:
-        """Trim cells, and drop the apostrophe that guards a formula."""
-        offsets, data = arrow.to_bytes(cells)
-        if offsets[-1] == offsets[0]:
-            return cells
-        firsts, lasts = data.take(offsets[:-1], mode="clip"), data.take(offsets[1:] - 1)
-        # As int8, the bytes of every space, in ASCII or beyond it, are 32 or less.
-        if min(firsts.view("i1").min(), lasts.view("i1").min()) <= 32:
-            cells = pc.utf8_trim_whitespace(cells)
-        elif not (firsts == ord("'")).any():
-            return cells
-        if pc.starts_with(cells, "'").true_count:
-            cells = pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1", max_replacements=1)
-        return cells
+    def _refuse(self, block: bytes, line: int) -> NoReturn:
+        with refusing_damage(self.file.path):
+            block.decode()
+        for row in split_rows(_lines(block), self.layout.delimiter):
+            if len(row.cells) != self.layout.width:
+                fault = f"expected {self.layout.width} cells and found {len(row.cells)}"
+                raise self._error(block, line, row.line, fault)
+        raise InputError(f"{self.name} stops being a table somewhere after line {line:,}.")
+
+    def _error(self, block: bytes, line: int, at: int, fault: str) -> InputError:
+        return InputError(
+            f"{self.name}, line {line + at:,}: {fault}, in {_lines(block)[at].strip()[:80]!r}. "
+            "Mend or remove that line."
+        )
 
 
 def split_head(file: TextFile) -> Head:
@@ -234,14 +219,15 @@ def skip_lines(blocks: Iterator[bytes], n_lines: int) -> Iterator[bytes]:
             yield block[start:]
 
 
-def _lines(block: bytes, errors: str = "replace") -> list[str]:
-    return [line.decode(errors=errors) for line in block.splitlines(keepends=True)]
+def _lines(block: bytes) -> list[str]:
+    return [line.decode(errors="replace") for line in block.splitlines(keepends=True)]
 
 
-def _blank(block: bytes, line: bytes) -> bytes:
-    """Empty the lines that match. Searching from the line end before is what makes this quick."""
-    end = b"\n" if block.count(b"\n", 0, -1) or b"\r" not in block else b"\r"
-    return re.sub(rb"%s(?:%s)(?=[\r\n])" % (end, line), end, end + block)[1:]
+def _blank(block: bytes, line: bytes) -> tuple[bytes, int]:
+    """Empty and count the lines that match. A pattern that starts with a line end is quick."""
+    end = b"\n" if block.find(b"\n", 0, -1) >= 0 or b"\r" not in block else b"\r"
+    blanked, n_lines = re.subn(rb"%s(?:%s)(?=[\r\n])" % (end, line), end, end + block)
+    return blanked[1:], n_lines
 
 
 def _single_spaced(block: bytes) -> bytes:
@@ -255,3 +241,19 @@ def _single_spaced(block: bytes) -> bytes:
         if end in block:
             block = block.replace(b" " + end, end).replace(end + b" ", end)
     return block.removeprefix(b" ")
+
+
+def _clean(cells: pa.Array) -> pa.Array:
+    """Trim cells, and drop the apostrophe that guards a formula."""
+    offsets, data = arrow.to_bytes(cells)
+    if offsets[-1] == offsets[0]:
+        return cells
+    firsts, lasts = data.take(offsets[:-1], mode="clip"), data.take(offsets[1:] - 1)
+    # As int8, the bytes of every space, in ASCII or beyond it, are 32 or less.
+    if min(firsts.view("i1").min(), lasts.view("i1").min()) <= 32:
+        cells = pc.utf8_trim_whitespace(cells)
+    elif not (firsts == ord("'")).any():
+        return cells
+    if pc.starts_with(cells, "'").true_count:
+        cells = pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1", max_replacements=1)
+    return cells

@@ -1,4 +1,4 @@
-"""A hash table that numbers byte strings in their order of arrival.
+"""A hash table that numbers non-empty byte strings in their order of arrival.
 
 With millions of names a look-up is two cache misses, one for the slot and one for the name. The
 kernels take names a block at a time and prefetch both, so that the misses overlap.
@@ -168,7 +168,10 @@ def _look_up(
         for i in range(size):
             start, length = offsets[first + i], offsets[first + i + 1] - offsets[first + i]
             n_whole, at, code = (length - 1) >> 3, hashes[i] & mask, -1
-            while slot := slots[at]:
+            while True:
+                slot = slots[at]
+                if slot == 0:
+                    break
                 place = np.int64(slot & _PLACE)
                 if slot >> _40 == hashes[i] >> _40 and place + n_whole + 1 < len(arena):
                     differs = (arena[place] >> _32) ^ np.uint64(length)

@@ -1,0 +1,144 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.readers import files, read_graph
+
+PATH = "".join(f"{i},{i + 1}\n" for i in range(5000)).encode()
+
+
+def zipped(content):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as out:
+        out.writestr("edges.csv", content)
+    return archive.getvalue()
+
+
+def parquet(content):
+    out = io.BytesIO()
+    pq.write_table(pa.table({"src": range(5000), "dst": range(1, 5001)}), out)
+    return out.getvalue()
+
+
+CODECS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+    "lz4": lambda content: pa.compress(content, "lz4", asbytes=True),
+    "zip": zipped,
+    "parquet": parquet,
+}
+
+
+@pytest.mark.parametrize("suffix", CODECS)
+def test_a_packed_file_is_read_whole_or_refused(read, suffix):
+    packed, name = CODECS[suffix](PATH), f"edges.{suffix}"
+    assert read(packed, name).n_edges == 5000
+    for damaged in (packed[: len(packed) // 2], packed[:-3], b"junk" + packed[4:-4] + b"junk"):
+        with pytest.raises(InputError, match=name):
+            read(damaged, name)
+
+
+def test_an_endless_line_and_an_endless_expansion_are_refused(read, monkeypatch):
+    with pytest.raises(InputError, match="a line of over 16 MiB"):
+        read(b"1,2\n" + b"a" * (24 << 20))
+    monkeypatch.setattr(files, "_FREE_EXPANSION_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="expands to over 200 times"):
+        read(gzip.compress(b"1,2\n" * (1 << 20)) * 1000, "edges.csv.gz")
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(PATH)))
+    assert read_graph("-").n_edges == 5000
+
+
+def folder_of(tmp_path, parts):
+    for name, text in parts.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def test_parts_make_one_table(tmp_path, edges):
+    parts = {
+        "0.csv": "source,target,weight\na,b,1\n",
+        "1.csv": "Weight;Target;Source\n2;c;b\n",
+        "2.csv": "c,d,3\n",
+        "3.csv": "",
+        "_SUCCESS": "ok",
+        ".0.csv.crc": "?",
+    }
+    pq.write_table(
+        pa.table({"source": [7], "target": ["a"], "weight": [4]}), tmp_path / "4.parquet"
+    )
+    graph = read_graph(folder_of(tmp_path, parts))
+    assert edges(graph) == {("a", "b"): 1, ("b", "c"): 2, ("c", "d"): 3, ("7", "a"): 4}
+    assert read_graph([tmp_path / "0.csv", tmp_path / "1.csv"]).n_edges == 2
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"a": "source,target\n1,2\n", "b": "node,label\n1,0\n"}, "does not have the columns"),
+        ({"a": "source,target\n1,2\n", "b": "source,target,weight\n1,3,2\n"}, "does not have"),
+        ({"a": "user,host\nx,y\n", "b": "user,host\ny,z\n"}, "--header"),
+        ({"a": "1,2\n", "b.mtx": ""}, "on its own"),
+        ({"a.xlsx": "PK"}, "as CSV or Parquet"),
+        ({}, "no files"),
+    ],
+)
+def test_parts_that_are_not_one_table_are_refused(tmp_path, parts, message):
+    with pytest.raises(InputError, match=message):
+        read_graph(folder_of(tmp_path, parts))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"gone\.csv: No such file"):
+        read_graph(tmp_path / "gone.csv")
+
+
+def test_a_null_in_parquet_is_refused_by_row(tmp_path):
+    pq.write_table(pa.table({"src": ["a", "b"], "dst": ["b", None]}), tmp_path / "e.parquet")
+    with pytest.raises(InputError, match="row 2: a name is missing"):
+        read_graph(tmp_path / "e.parquet")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "n_nodes", "n_edges", "directed"),
+    [
+        ("CA-GrQc.txt", {}, 5242, 14_496 - 12, False),
+        ("GD01_b.mtx", {}, 18, 37, True),
+        ("Ragusa16.net", {}, 24, 81 - 10, True),
+        ("asoiaf-book1-edges.csv", {}, 187, 684, False),
+        ("citations-edges.parquet", {"directed": True}, 11_823, 75_617, True),
+        ("cora-adj.npz", {"symmetrize": "mean"}, 2708, 7986, False),
+        ("email-Eu-core-temporal-Dept1.txt", {"directed": True}, 101, 709, True),
+        ("facebook_combined.txt.gz", {}, 4039, 88_234, False),
+        ("foodweb-baydry.konect", {}, 128, 2137, True),
+        ("forrest-gump.csv", {}, 94, 271, False),
+        ("lesmis.graphml", {}, 77, 254, False),
+        ("letters-edges_historical.csv", {"directed": True}, 1931, 2935 - 1, True),
+        ("netscience.mtx", {}, 1589, 2742, False),
+        ("out.subelj_euroroad_euroroad", {}, 1174, 1417, False),
+        ("polbooks.gml", {}, 105, 441, False),
+        ("soc-sign-bitcoinotc.csv", {"directed": True}, 5881, 35_592, True),
+    ],
+)
+def test_public_files(shared_data, name, options, n_nodes, n_edges, directed):
+    if name.endswith(("ml", ".net")):
+        pytest.importorskip("igraph")
+    graph = read_graph(shared_data / "formats" / name, **options)
+    assert (graph.n_nodes, graph.n_edges, graph.directed) == (n_nodes, n_edges, directed)
+
+
+@pytest.mark.parametrize("name", ["bio-celegans.mtx", "ca-netscience.mtx"])
+def test_malformed_public_files_are_refused_by_name(shared_data, name):
+    with pytest.raises(InputError, match=name):
+        read_graph(shared_data / "formats" / name)
