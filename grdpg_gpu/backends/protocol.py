@@ -89,6 +89,16 @@ class Fused(NamedTuple):
     z: Array | None = None
     beta: float = 0.0
 
+    def in_groups(self, x: Array, out: Array, width: int) -> Iterator[tuple[Array, Array, Fused]]:
+        """Split a product into products of at most ``width`` vectors."""
+        if 0 < len(x) <= width:
+            yield x, out, self
+            return
+        for first in range(0, len(x), width):
+            group = slice(first, first + width)
+            own, z = (None if term is None else term[group] for term in (self.own, self.z))
+            yield x[group], out[group], self._replace(own=own, z=z)
+
 
 class Layout(ABC):
     """``matrix / unit``, arranged for fast products.
@@ -176,6 +186,12 @@ class Backend(ABC):
 
         ``weights`` is float64, on the host or the backend. ``out`` may be vectors of ``basis``.
         """
+
+    def as_points(self, vectors: Array, scales: np.ndarray, dtype: np.dtype) -> Array:
+        """Return ``(scales[:, None] * vectors).T`` as points."""
+        points = self.xp.empty(vectors.shape[::-1], dtype)
+        factors = self.asarray(scales, np.result_type(vectors.dtype, dtype))
+        return self.xp.multiply(vectors.T, factors, out=points, casting="same_kind")
 
     @abstractmethod
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from grdpg_gpu.backends import Array, Backend, Fused, Layout, Sparse, get_backend, is_on_device
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import matrix as matrices
-from grdpg_gpu.graph.adjacency import SYMMETRIZE, assemble
+from grdpg_gpu.backends.assembly import SYMMETRIZE, assemble
 from grdpg_gpu.graph.integers import index_integers
 
 if TYPE_CHECKING:
@@ -180,6 +180,11 @@ class Graph:
     @property
     def weighted(self) -> bool:
         return self.adjacency.values is not None
+
+    @cached_property
+    def has_negative_weights(self) -> bool:
+        with self.backend.working("inspect the weights"):
+            return self.adjacency.values is not None and float(self.adjacency.values.min()) < 0
 
     @property
     def n_nodes(self) -> int:

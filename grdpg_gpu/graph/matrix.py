@@ -7,7 +7,7 @@ import numpy as np
 from grdpg_gpu.backends import Backend, Sparse, get_backend, is_on_device
 from grdpg_gpu.backends.protocol import Survey
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph.adjacency import MAX_NODES, ROUNDING, assemble
+from grdpg_gpu.backends.assembly import MAX_NODES, ROUNDING, assemble
 
 
 def check_size(*counts: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from grdpg_gpu.backends import hashing
-from grdpg_gpu.backends.cpu.jit import claim, kernel
+from grdpg_gpu.backends.cpu.jit import tasks, kernel
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array, Entries, Sparse, Survey
 
@@ -44,7 +44,7 @@ def _deal(
 ) -> None:  # fmt: skip
     """Advance a cursor per task and range of rows; with no ``keys`` to fill, that counts."""
     length = -(-len(rows) // len(cursors))
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         cursor = cursors[task]
         for at in range(np.uint64(task * length), np.uint64(min((task + 1) * length, len(rows)))):
             row, column = np.int64(rows[at]), np.int64(columns[at])
@@ -74,7 +74,7 @@ def _survey(
 ) -> None:
     """Rows are spelled out a batch at a time, so that the loops over entries vectorise."""
     rows = np.empty(_BATCH + 16, np.uint32)
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         row, last = task * _TASK, min((task + 1) * _TASK, len(offsets) - 1)
         tally = found[task]
         for start in range(np.int64(offsets[row]), np.int64(offsets[last]), _BATCH):
@@ -123,7 +123,7 @@ def fill_random(out: Array, key: int, first_row: int) -> None:
 
 @kernel
 def _fill_random(queue: Array, out: Array, key: int, first_row: int) -> None:
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         vector = out[task]
         for row in range(len(vector)):
             vector[row] = _uniform(_mix(_pair(np.uint64(task), np.uint64(first_row + row)) ^ key))
@@ -140,7 +140,7 @@ def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
 def _entry_random(
     queue: Array, offsets: Array, columns: Array, key: int, symmetric: bool, out: Array
 ) -> None:
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         for row in range(task * _TASK, min((task + 1) * _TASK, len(offsets) - 1)):
             for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
                 i, j = np.uint64(row), np.uint64(columns[at])
@@ -157,7 +157,7 @@ def pair_scores(left: Array, right: Array, rows: Array, columns: Array) -> Array
 def _pair_scores(
     queue: Array, left: Array, right: Array, rows: Array, columns: Array, out: Array
 ) -> None:
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         for at in range(task * _TASK, min((task + 1) * _TASK, len(rows))):
             score = 0.0
             for axis in range(left.shape[1]):

@@ -12,7 +12,8 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 _FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
@@ -69,6 +70,34 @@ def claim(typing: Any, queue: Any) -> Any:
         return builder.select(builder.icmp_signed("<", task, builder.load(end)), task, word(-1))
 
     return types.int64(queue), emit
+
+
+class _Tasks(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("Tasks", types.int64)
+
+
+register_model(_Tasks)(models.OpaqueModel)
+
+
+@intrinsic
+def tasks(typing: Any, queue: Any) -> Any:
+    """Iterate over the tasks that this thread claims from the queue that ``threads.share`` passes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _address(context, builder, queue, arguments[0], cgutils.intp_t(0), cgutils.int8_t)
+
+    return _Tasks()(queue), emit
+
+
+@lower_builtin("iternext", _Tasks)
+@iternext_impl(RefType.UNTRACKED)
+def _claim(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
+    word = ir.IntType(64)
+    cursor = builder.bitcast(arguments[0], word.as_pointer())
+    task = builder.atomic_rmw("add", cursor, word(1), "monotonic")
+    result.set_valid(builder.icmp_signed("<", task, builder.load(builder.gep(cursor, [word(1)]))))
+    result.yield_(task)
 
 
 @intrinsic

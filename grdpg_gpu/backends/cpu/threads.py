@@ -43,7 +43,7 @@ if hasattr(os, "register_at_fork"):
 def share(kernel: Callable[..., None], n_tasks: int, *arguments: Any) -> None:
     """Run ``kernel(queue, *arguments)`` on several threads, until all its tasks are done.
 
-    The kernel loops with ``while (task := claim(queue)) >= 0``. A task writes only its own part
+    The kernel loops with ``for task in tasks(queue)``. A task writes only its own part
     of the output, so the result does not depend on which thread took it.
     """
     queue = np.array([0, n_tasks], np.int64)

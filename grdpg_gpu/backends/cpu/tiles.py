@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.jit import claim, kernel, load, spread, store, zeros
+from grdpg_gpu.backends.cpu.jit import tasks, kernel, load, spread, store, zeros
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array, Fused, Layout, Sparse
 
@@ -60,11 +60,8 @@ class TiledLayout(Layout):
         if x.dtype not in self._values:
             self._values[x.dtype] = self._exact.astype(x.dtype)
         long = self._long_columns if transpose else self._long_rows
-        for first in range(0, len(x), self.width):
-            group = slice(first, first + self.width)
-            own, z = (None if term is None else term[group] for term in (fused.own, fused.z))
-            terms = fused._replace(own=own, z=z)
-            self._group(x[group], out[group], terms, transpose, self._values[x.dtype], long)
+        for group in fused.in_groups(x, out, self.width):
+            self._group(*group, transpose, self._values[x.dtype], long)
 
     def _group(
         self, x: Array, out: Array, fused: Fused, transpose: bool, values: Array, long: Array
@@ -97,7 +94,7 @@ def _cut(
     mask = (1 << bits) - 1
     cursors = np.empty(bounds.shape[1], np.uint64)
     one = np.uint64(1)
-    while (strip := claim(queue)) >= 0:
+    for strip in tasks(queue):
         first, last = strip << bits, min((strip + 1) << bits, len(offsets) - 1)
         for tile in range(len(cursors)):
             cursors[tile] = 0
@@ -122,7 +119,7 @@ def _cut(
 def _interleave(queue: Array, x: Array, right: Array, packed: Array, lanes: Any) -> None:
     """Put each node's values side by side, so that one read fetches them all."""
     width = len(lanes)
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         first = task * _PACKED_AT_ONCE
         for node in range(np.uint64(first), np.uint64(min(first + _PACKED_AT_ONCE, x.shape[1]))):
             factor = right[node] if len(right) else np.float32(1)
@@ -141,7 +138,7 @@ def _multiply(
     y = np.empty(width << bits, x.dtype)
     carried = np.empty(width * min(len(long), 1 << bits), x.dtype)
     to_shift, from_shift = (0, 16) if transpose else (16, 0)
-    while (strip := claim(queue)) >= 0:
+    for strip in tasks(queue):
         first, last = strip << bits, min((strip + 1) << bits, out.shape[1])
         hubs = long[_count_below(long, first) : _count_below(long, last)]
         stage = max(_STAGE, 4 * len(hubs)) if len(hubs) else 1 << 62

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, claim, kernel, load, spread, store, total, zeros
+from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, tasks, kernel, load, spread, store, total, zeros
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array
 
@@ -33,7 +33,7 @@ def combine(weights: Array, vectors: Array, out: Array, subtract: bool) -> None:
 def _inner(queue: Array, length: int, a: Array, b: Array, sums: Array) -> None:
     """Two vectors of ``a`` meet four of ``b`` in registers; spare slots repeat the last vector."""
     n, zero, lanes = a.shape[1], zeros(a, None), REGISTER_BYTES // a.itemsize
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         into = sums[task]
         for start in range(task * length, min((task + 1) * length, n), _RUN):
             stop = min(start + _RUN, n)
@@ -65,7 +65,7 @@ def _combine(
     """Four outputs gather in registers, then in a buffer, since ``out`` may be among the inputs."""
     n, zero, lanes = out.shape[1], zeros(out, None), REGISTER_BYTES // out.itemsize
     buffer = np.empty((weights.shape[1], _RUN), out.dtype)
-    while (task := claim(queue)) >= 0:
+    for task in tasks(queue):
         for start in range(task * length, min((task + 1) * length, n), _RUN):
             count = min(_RUN, n - start)
             whole = count - count % (2 * lanes)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend, Sparse
-from grdpg_gpu.backends.protocol import Entries
+from grdpg_gpu.backends.protocol import Array, Backend, Entries, Sparse
 from grdpg_gpu.errors import InputError
 
 MAX_NODES = 2**31 - 1

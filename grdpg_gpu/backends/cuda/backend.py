@@ -1,0 +1,136 @@
+"""The backend for one CUDA device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import numpy as np
+
+from grdpg_gpu.backends.cpu.threads import single_threaded_blas
+from grdpg_gpu.backends.cuda import edges, transfer
+from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
+from grdpg_gpu.backends.cuda.product import CudaLayout, Rows
+from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
+from grdpg_gpu.errors import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from grdpg_gpu.backends.points import PointOps
+
+_CHECKED_FROM_BYTES = 2**30  # Asking the driver for its free memory takes as long as a small step.
+_WIDEST_COMBINE = 64  # outputs that a thread can hold in registers
+_SLAB = 2**26  # values
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    xp = cupy
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+
+    @cached_property
+    def points(self) -> "PointOps":
+        from grdpg_gpu.backends.cuda.points import CudaPoints
+
+        return CudaPoints()
+
+    @contextmanager
+    def working(self, job: str, need_bytes: int = 0) -> Iterator[None]:
+        with cupy.cuda.Device(self.device), single_threaded_blas():
+            if need_bytes >= _CHECKED_FROM_BYTES and need_bytes > self._memory()[0]:
+                raise self._out_of_memory(job, need_bytes)
+            try:
+                yield
+            except OutOfMemoryError:
+                raise
+            except MemoryError as error:
+                # Sorting, and cuML's allocator, raise plain MemoryErrors; so does the host.
+                if type(error).__module__.startswith("numpy"):
+                    raise
+                raise self._out_of_memory(job, need_bytes) from None
+
+    def _memory(self) -> tuple[int, int]:
+        free, total = cupy.cuda.runtime.memGetInfo()
+        return free + cupy.get_default_memory_pool().free_bytes(), total
+
+    def _out_of_memory(self, job: str, need_bytes: int) -> OutOfMemoryError:
+        free, total = self._memory()
+        need = f"it takes about {need_bytes / 2**30:.1f} GiB, and " if need_bytes else ""
+        return OutOfMemoryError(
+            f"Not enough memory on GPU {self.device} to {job}: {need}{free / 2**30:.1f} of its "
+            f"{total / 2**30:.1f} GiB are free. Ask for fewer dimensions, leave out the weights, "
+            "choose another card (backend 'cuda:N'), or use backend 'cpu'."
+        )
+
+    def asarray(self, array: Array, dtype: Any = None) -> Array:
+        if hasattr(array, "__cuda_array_interface__"):
+            return cupy.asarray(array, dtype, order="C")
+        return transfer.upload(np.asarray(array), dtype)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array if isinstance(array, np.ndarray) else transfer.download(array)
+
+    def partition(
+        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        loops: bool,
+    ) -> Iterator[Entries]:  # fmt: skip
+        return edges.partition(rows, columns, weights, n_rows, mirror, loops)
+
+    def run_sums(self, values: Array, offsets: Array) -> Array:
+        # CuPy's reduceat takes differences of a running total, which loses small runs.
+        runs = Sparse(offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values)))
+        sums = cupy.empty((1, len(offsets) - 1))
+        Rows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, Fused())
+        return sums[0]
+
+    def survey(self, matrix: Sparse) -> Survey:
+        return edges.survey(matrix)
+
+    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
+        return CudaLayout(self, matrix, symmetric=symmetric)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        (p, n), q = a.shape, len(b)
+        across = 8 if q > 4 and a.itemsize == 4 else 4
+        n_tiles = -(-p // 8) * -(-q // across)
+        length = WARP * min(max(n * n_tiles // 2**18, 16), 256)
+        n_chunks = -(-n // length)
+        partial, out = cupy.empty((p, q, n_chunks), a.dtype), cupy.empty((p, q))
+        launch(
+            "vectors.cu", "inner", (a.dtype, across), blocks_for(n_chunks * n_tiles * WARP),
+            a, np.int32(p), b, np.int32(q), n, length, n_chunks, partial,
+        )  # fmt: skip
+        launch("vectors.cu", "add_chunks", (a.dtype,), blocks_for(p * q * WARP), partial, p * q, n_chunks, out)
+        return out
+
+    def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
+        (p, n), q = basis.shape, len(out)
+        if q > _WIDEST_COMBINE:
+            weights, step = self.asarray(weights.T, out.dtype), max(1, _SLAB // p)
+            for start in range(0, n, step):
+                part = weights @ basis[:, start : start + step]
+                out[:, start : start + step] = out[:, start : start + step] - part if subtract else part
+        elif q:
+            launch(
+                "vectors.cu", "combine", (out.dtype, max(4, 1 << (q - 1).bit_length())), blocks_for(n),
+                self.asarray(weights, np.float64), basis, np.int32(p), out, np.int32(q), n,
+                np.int32(subtract),
+            )  # fmt: skip
+
+    def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
+        count, n = out.shape
+        launch("vectors.cu", "fill_random", (out.dtype,), blocks_for(n), out, np.int32(count), n, np.uint64(key), first_row)
+
+    def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
+        return edges.entry_random(matrix, key, symmetric)
+
+    def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        out = cupy.empty(len(rows))
+        launch(
+            "vectors.cu", "pair_scores", (left.dtype,), blocks_for(8 * len(rows)),
+            left, right, np.int32(left.shape[1]), self.asarray(rows, np.int64),
+            self.asarray(columns, np.int64), len(rows), out,
+        )  # fmt: skip
+        return out

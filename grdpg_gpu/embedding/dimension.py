@@ -1,0 +1,126 @@
+"""Rules that choose the number of dimensions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Fused, Sparse
+from grdpg_gpu.backends.hashing import stream_key
+from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
+from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.solvers.eigen import eigenpairs
+from grdpg_gpu.solvers.singular import singular_triplets
+from grdpg_gpu.solvers.wanted import Wanted
+
+RULES = ("noise-edge", "elbow", "cross-validation")
+
+MAX_DIMENSION = 64
+"""No rule chooses more. Large real graphs often have thousands of eigenvalues above the noise."""
+
+_ROUGH = 1e-2  # A residual of this size leaves an eigenvalue good to a fraction of 1%.
+_ABOVE_NOISE = 1.02
+_HELD_OUT = 0.1
+
+
+def choose_dimension(graph: Graph, rule: str, *, seed: int = 0) -> int:
+    """Count the dimensions that stand out of the noise: at least 1, at most ``MAX_DIMENSION``."""
+    if rule not in RULES:
+        raise InputError(f"dimension must be one of {', '.join(RULES)}, not {rule!r}.")
+    with graph.backend.working("choose the dimension"):
+        if rule == "noise-edge":
+            return max(1, len(signal(graph, seed=seed).values))
+        return _elbow(graph, seed) if rule == "elbow" else _cross_validated(graph, seed)
+
+
+def signal(graph: Graph, *, tol: float = _ROUGH, seed: int = 0) -> Spectrum:
+    """Return the pairs of the regularized matrix (with negative weights, A) above the noise edge."""
+    matrix, limit = _telling_matrix(graph), min(MAX_DIMENSION, *graph.adjacency.shape)
+    floor = _ABOVE_NOISE * noise_edge(graph, seed=seed)
+    for count in (min(20, limit), limit):
+        found = spectrum(graph, count, matrix=matrix, tol=tol, floor=floor, seed=seed)
+        if len(found.values) < count or count == limit:
+            break
+    return found
+
+
+def noise_edge(graph: Graph, *, seed: int = 0) -> float:
+    """Return the norm of the matrix with a random sign on each edge.
+
+    The signs remove all structure and keep the degrees. A large graph gives nearly the same norm
+    from every draw; a small one takes the largest of three.
+    """
+    backend, adjacency = graph.backend, graph.adjacency
+    if not graph.n_edges:
+        return 0.0
+    with backend.working("find the noise edge", 12 * adjacency.n_entries):
+        operator, norms = graph_matrix(graph, _telling_matrix(graph)), []
+        for draw in range(3 if adjacency.n_entries < 1_000_000 else 1):
+            signs = backend.entry_random(adjacency, stream_key(seed, 1, draw), symmetric=graph.symmetric)
+            backend.xp.sign(signs, out=signs)
+            values = signs if adjacency.values is None else signs * adjacency.values
+            layout = backend.layout(replace(adjacency, values=values), symmetric=graph.symmetric)
+            norms.append(_norm(replace(operator, layout=layout), graph.symmetric, seed))
+    return max(norms)
+
+
+def _norm(operator: GraphMatrix, symmetric: bool, seed: int) -> float:
+    dtype = np.float64 if operator.needs_float64 else np.float32
+    if symmetric:
+        values = eigenpairs(operator, Wanted(1, "magnitude", _ROUGH), dtype=dtype, seed=seed).values
+    else:
+        values = singular_triplets(operator, 1, _ROUGH, dtype=dtype, seed=seed).values
+    return abs(float(values[0])) * operator.unit
+
+
+def _telling_matrix(graph: Graph) -> str:
+    """Hubs give A large eigenvalues that say nothing of the rank; regularizing removes them."""
+    return "adjacency" if graph.has_negative_weights else "regularized"
+
+
+def _elbow(graph: Graph, seed: int) -> int:
+    """Split the leading magnitudes into the two tightest groups (Zhu and Ghodsi's profile likelihood)."""
+    count = min(32, *graph.adjacency.shape)
+    sizes = abs(spectrum(graph, count, matrix=_telling_matrix(graph), tol=_ROUGH, seed=seed).values)
+    sizes /= sizes[0]
+    spreads = [sizes[:cut].var() * cut + sizes[cut:].var() * (count - cut) for cut in range(1, count)]
+    return 1 + int(np.argmin(spreads)) if spreads else 1
+
+
+def _cross_validated(graph: Graph, seed: int) -> int:
+    """Keep eigenvectors of most edges while the held-out edges bear them out (Chen, Roch, Rohe, Yu)."""
+    if _telling_matrix(graph) != "regularized":
+        raise InputError("dimension='cross-validation' needs positive weights. Use 'noise-edge'.")
+    limit = min(MAX_DIMENSION, *graph.adjacency.shape)
+    for count in (min(16, limit), limit):
+        scores = np.mean([_held_out_scores(graph, count, stream_key(seed, 2, i)) for i in range(3)], axis=0)
+        failed = np.flatnonzero(~(scores >= 1.645))
+        if len(failed):
+            return max(1, int(failed[0]))
+    return limit
+
+
+def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
+    """Return a z-score for each eigenvalue of a random 90% of the edges, on the other 10%."""
+    backend, adjacency, xp = graph.backend, graph.adjacency, graph.backend.xp
+    held = backend.entry_random(adjacency, key, symmetric=graph.symmetric) < 2 * _HELD_OUT - 1
+    if held.all():
+        return np.zeros(count)
+    weights = xp.ones(adjacency.n_entries, np.float32) if adjacency.values is None else adjacency.values / graph.layout.unit
+
+    def weighted(values: Array) -> Graph:
+        return replace(graph, adjacency=Sparse(adjacency.offsets, adjacency.columns, values, adjacency.shape))
+
+    def forms(values: Array, left: Array, right: Array) -> np.ndarray:
+        layout, image = weighted(values).layout, xp.empty_like(left)
+        layout.multiply(right, image, Fused(layout.unit))
+        return backend.to_host(backend.inner(left, image)).diagonal()
+
+    training = weighted(weights * ~held)
+    found = spectrum(training, count, matrix="regularized", tol=_ROUGH, seed=key)
+    operator = graph_matrix(training, "regularized")
+    left = found.vectors * operator.left
+    right = left if graph.symmetric else found.right_vectors * operator.right
+    variances = (1 + graph.symmetric) * _HELD_OUT * forms(weights**2, left**2, right**2)
+    return np.sign(found.values) * forms(weights * held, left, right) / np.sqrt(variances.clip(1e-300))

@@ -1,0 +1,125 @@
+"""Spectral embedding under the generalised random dot product graph."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
+from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.readers import as_graph
+
+_SIGN_KEY = 0x9E3779B97F4A7C15
+
+
+def embed(
+    graph: Any,
+    n_components: int | None = None,
+    *,
+    matrix: str = "adjacency",
+    order: str | None = None,
+    tol: float = 1e-4,
+    dtype: Any = "float32",
+    tau: float | None = None,
+    scaled: bool | None = None,
+    dimension: str = "noise-edge",
+    directed: bool | None = None,
+    backend: str | Backend = "auto",
+    random_state: int = 0,
+) -> Embedding:
+    """Embed nodes as ``X = U |S|^½``, where ``M U = U S``, so that ``M ≈ X I_pq Xᵀ``.
+
+    A directed or bipartite graph, ``M ≈ U S Vᵀ``, gives ``U S^½`` and ``V S^½``.
+
+    Parameters
+    ----------
+    graph
+        A ``Graph``, a path, a matrix, a table of edges, or a NetworkX or igraph graph.
+    n_components
+        The dimension d; chosen by the rule ``dimension`` if left out.
+    matrix
+        ``"adjacency"``, ``"normalized"``, ``"regularized"``, ``"laplacian"`` or
+        ``"normalized-laplacian"``.
+    order
+        Which eigenvalues to keep: ``"magnitude"`` (the default, but for the Laplacians),
+        ``"largest"`` or ``"smallest"``.
+    tol
+        Every pair meets ``‖Mu − λu‖ ≤ tol·|λ|``, or ``ConvergenceError`` is raised.
+    dtype
+        Of the positions: float32 or float64. The solve moves to float64 when it needs to.
+    tau
+        What ``"regularized"`` adds to each degree; the mean degree if left out.
+    scaled
+        Whether to multiply U by ``|S|^½``. The default does, but for the Laplacians.
+    dimension
+        ``"noise-edge"``, ``"elbow"`` or ``"cross-validation"``.
+    directed
+        How to read an input that is not yet a ``Graph``.
+    backend
+        ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+
+    Examples
+    --------
+    >>> star = Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4])
+    >>> embedding = embed(star, 2)
+    >>> embedding.eigenvalues.round(6), embedding.signature
+    (array([ 2., -2.]), (1, 1))
+
+    References
+    ----------
+    Rubin-Delanchy, Cape, Tang and Priebe (2022), A statistical interpretation of spectral
+    embedding: the generalised random dot product graph.
+    """
+    if not (n_components is None or isinstance(n_components, Integral)):
+        raise InputError(f"n_components must be a whole number, not {n_components!r}.")
+    if not 1e-13 <= tol < 1:
+        raise InputError(f"tol must be at least 1e-13 and under 1, not {tol}.")
+    if dtype not in ("float32", "float64", np.float32, np.float64):
+        raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
+    graph, seed, notes = as_graph(graph, backend=backend, directed=directed).on(backend), int(random_state), []
+    if n_components is None:
+        n_components = choose_dimension(graph, dimension, seed=seed)
+        notes.append(f"The {dimension} rule chose d = {n_components}.")
+        if n_components == MAX_DIMENSION:
+            notes.append("That is the most it chooses: the graph may have more structure.")
+    found = spectrum(
+        graph, int(n_components), matrix=matrix, order=order, tau=tau, tol=tol, dtype=dtype, seed=seed
+    )
+    last, following = found.values[-1], found.next_value
+    gap = abs(last) - abs(following) if found.order == "magnitude" else last - following
+    if last and abs(gap) <= 2 * tol * abs(last):
+        notes.append(
+            f"d = {n_components} cuts through a tie at {last:.6g}: other axes would fit as well."
+        )
+    scaled = not matrix.endswith("laplacian") if scaled is None else scaled
+    with graph.backend.working("hold the positions"):
+        left, right = _positions(graph, found, scaled, np.dtype(dtype))
+        values = graph.backend.asarray(found.values) if graph.on_device else found.values
+    return Embedding(
+        left, right, values, found.convergence, graph, matrix, found.order, scaled, found.tau, tol,
+        tuple(notes),
+    )  # fmt: skip
+
+
+def _positions(graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype) -> tuple[Array, Array]:
+    backend, vectors = graph.backend, found.vectors
+    scales = np.sqrt(abs(found.values)) if scaled else np.ones(len(vectors))
+    limits = np.finfo(dtype)
+    if scales.max() > limits.max or 0 < scales.max() < limits.tiny / limits.eps:
+        raise InputError(f"Positions of size {scales.max():.0e} do not fit in {dtype}. Use dtype='float64'.")
+    # Signs follow a fixed positive vector, so that backends agree and a leading vector is positive.
+    reference = backend.xp.empty_like(vectors[:1])
+    backend.fill_random(reference, _SIGN_KEY)
+    reference += 1
+    scales[backend.to_host(backend.inner(vectors, reference))[:, 0] < 0] *= -1
+    left, right = (
+        None if side is None else graph.output(backend.as_points(side, scales, dtype))
+        for side in (vectors, found.right_vectors)
+    )
+    return left, right

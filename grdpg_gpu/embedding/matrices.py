@@ -1,0 +1,123 @@
+"""The five matrices of a graph, as operators: none is ever formed."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Fused, Layout
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
+
+DEFAULT_ORDERS = {
+    "adjacency": "magnitude",
+    "normalized": "magnitude",
+    "regularized": "magnitude",
+    "laplacian": "smallest",
+    "normalized-laplacian": "smallest",
+}
+MATRICES = tuple(DEFAULT_ORDERS)
+
+
+@dataclass(frozen=True, eq=False)
+class GraphMatrix:
+    """M / unit = sign·(left·A·right + diagonal), where A is the layout of this process's rows.
+
+    The factors are float64: ``left`` and ``diagonal`` for the local rows, ``right`` for all columns.
+    """
+
+    layout: Layout
+    space: Space
+    right_space: Space
+    bounds: tuple[float, float]
+    unit: float = 1.0
+    sign: float = 1.0
+    left: Array | None = None
+    right: Array | None = None
+    diagonal: Array | None = None
+    tau: float | None = None
+    needs_float64: bool = False
+    _factors: dict[np.dtype, tuple[Array, ...]] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+        left, right, diagonal = self._factors_as(x.dtype)
+        own = x if diagonal is not None else terms.own
+        if self.space.comm.size > 1:
+            x = self.space.backend.xp.concatenate(self.space.comm.allgather(x), axis=1)
+        fused = Fused(self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta)
+        self.layout.multiply(x, out, fused)
+
+    def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+        left, right, _ = self._factors_as(x.dtype)
+        space = self.right_space
+        if space.comm.size == 1:
+            fused = Fused(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
+            self.layout.multiply(x, out, fused, transpose=True)
+            return
+        whole = space.backend.xp.empty((len(x), space.n), x.dtype)
+        self.layout.multiply(x, whole, Fused(terms.alpha, right, left), transpose=True)
+        local = space.comm.allreduce(whole)[:, space.first_row : space.first_row + space.n_local]
+        out[...] = add_terms(terms, local)
+
+    def _factors_as(self, dtype: np.dtype) -> tuple[Array, ...]:
+        if dtype not in self._factors:
+            left = None if self.left is None else self.left.astype(dtype, copy=False)
+            right = left if self.right is self.left else self.right.astype(dtype, copy=False)  # type: ignore[union-attr]
+            diagonal = None if self.diagonal is None else self.diagonal.astype(dtype, copy=False)
+            self._factors[dtype] = (left, right, diagonal)
+        return self._factors[dtype]
+
+
+def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMatrix:
+    """Return one of ``MATRICES``. An isolated node has a row of zeros in each."""
+    if matrix not in MATRICES:
+        raise InputError(f"matrix must be one of {', '.join(MATRICES)}, not {matrix!r}.")
+    if tau is not None and (matrix != "regularized" or not 0 <= tau < np.inf):
+        raise InputError(f"tau is a number from 0 for matrix='regularized', not {tau} for {matrix!r}.")
+    layout, xp = graph.layout, graph.backend.xp
+    spaces = [Space(graph.backend, n, n) for n in layout.shape]
+    if matrix == "adjacency":
+        bound = 2.0 * max(layout.shape)  # Every scaled weight is under 2.
+        return GraphMatrix(layout, spaces[0], spaces[1], (-bound, bound), layout.unit)
+
+    _check_degrees_exist(graph, matrix)
+    degrees = graph.degrees / layout.unit
+    if matrix == "laplacian":
+        bounds = (0.0, 2 * float(degrees.max()))
+        return GraphMatrix(layout, spaces[0], spaces[1], bounds, layout.unit, -1, diagonal=-degrees, needs_float64=True)
+
+    added = 0.0 if matrix != "regularized" else None if tau is None else tau / layout.unit
+    left = _inverse_root(xp, degrees, added)
+    right = left if graph.symmetric else _inverse_root(xp, graph.right_degrees / layout.unit, added)
+    if matrix == "normalized-laplacian":
+        diagonal = -(degrees > 0).astype(np.float64)
+        return GraphMatrix(layout, spaces[0], spaces[1], (0, 2), 1, -1, left, right, diagonal, needs_float64=True)
+    # Beside such factors, weights too small for float32 count as much as any.
+    extreme = graph.weighted and max(float(left.max()), float(right.max())) > 1e12
+    if matrix == "regularized" and tau is None:
+        tau = float(degrees.mean()) * layout.unit
+    return GraphMatrix(layout, spaces[0], spaces[1], (-1, 1), left=left, right=right, tau=tau, needs_float64=extreme)
+
+
+def _inverse_root(xp: Array, degrees: Array, added: float | None) -> Array:
+    """(degree + τ)^-½, with τ the mean degree if None, and 0 for a node without edges."""
+    padded = degrees + (degrees.mean() if added is None else added)
+    return 1 / xp.sqrt(xp.where(degrees > 0, padded, np.inf))
+
+
+def _check_degrees_exist(graph: Graph, matrix: str) -> None:
+    if matrix.endswith("laplacian") and not graph.symmetric:
+        raise InputError(
+            f"matrix={matrix!r} needs an undirected graph. Use 'adjacency', 'normalized' or "
+            "'regularized', or read the graph as undirected."
+        )
+    if graph.has_negative_weights:
+        n_negative = -(-int((graph.adjacency.values < 0).sum()) // (1 + graph.symmetric))
+        raise InputError(
+            f"matrix={matrix!r} needs positive degrees, but {n_negative:,} of {graph.n_edges:,} "
+            "edges have a negative weight. Use matrix='adjacency', or ignore the weights."
+        )

@@ -1,0 +1,82 @@
+"""A graph's eigenpairs or singular triplets, on its backend."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array
+from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.solvers.eigen import Convergence, eigenpairs, memory_bytes
+from grdpg_gpu.solvers.singular import singular_triplets
+from grdpg_gpu.solvers.wanted import ORDERS, Wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    values: np.ndarray
+    """Signed eigenvalues or, for a directed or bipartite graph, singular values."""
+    vectors: Array
+    """(count, n) unit vectors, of either sign, in the type in which the solve finished."""
+    right_vectors: Array | None
+    next_value: float
+    """The first value left out, roughly; the true one is no further from those kept."""
+    order: str
+    tau: float | None
+    convergence: Convergence
+
+
+def spectrum(
+    graph: Graph,
+    count: int,
+    *,
+    matrix: str = "adjacency",
+    order: str | None = None,
+    tau: float | None = None,
+    tol: float = 1e-4,
+    floor: float | None = None,
+    dtype: Any = np.float32,
+    seed: int = 0,
+) -> Spectrum:
+    """Find the first ``count`` pairs or, with a ``floor``, those of them that exceed it.
+
+    Pairs under the floor are never converged, which spares the slow work inside the noise.
+    """
+    if not graph.n_edges:
+        raise InputError("The graph has no edges, so there is nothing to embed.")
+    n = min(graph.adjacency.shape)
+    if not 1 <= count <= n:
+        raise InputError(f"Cannot find {count:,} dimensions: this graph allows from 1 to {n:,}.")
+    if order not in (None, *ORDERS):
+        raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
+    if order == "smallest" and not graph.symmetric:
+        raise InputError("order='smallest' needs an undirected graph.")
+    need_bytes = memory_bytes(n, count, graph.layout.width, np.dtype(dtype).itemsize)
+    with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
+        operator = graph_matrix(graph, matrix, tau)
+        order = order or DEFAULT_ORDERS[matrix]
+        dtype = np.float64 if operator.needs_float64 else np.dtype(dtype).type
+        floor = None if floor is None else floor / operator.unit
+        if graph.symmetric:
+            wanted = Wanted(count, order, tol, floor, floor or 0)
+            values, vectors, next_value, record = eigenpairs(operator, wanted, dtype=dtype, seed=seed)
+            right = None
+        else:
+            found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)
+            values, vectors, right, next_value, record = found
+        _clear_isolated(graph, values, vectors, right)
+    unit = operator.unit
+    return Spectrum(values * unit, vectors, right, next_value * unit, order, operator.tau, record)
+
+
+def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:
+    """A node without edges is exactly 0 in each vector of a non-zero value: remove the solver's error."""
+    offsets, backend = graph.adjacency.offsets, graph.backend
+    sides = [(left, offsets[1:] == offsets[:-1])]
+    if right is not None and not graph.has_negative_weights:
+        sides.append((right, graph.right_degrees == 0))
+    for vectors, isolated in sides:
+        if isolated.any():
+            vectors[:, backend.xp.flatnonzero(isolated)] *= backend.asarray(values[:, None] == 0)

@@ -1,0 +1,74 @@
+"""What the eigensolver knows of a matrix."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Vectors of length ``n``, of which this process holds ``n_local`` rows from ``first_row``."""
+
+    backend: Backend
+    n: int
+    n_local: int
+    first_row: int = 0
+    comm: Communicator = SOLO
+
+    def empty(self, count: int, dtype: type | np.dtype) -> Array:
+        return self.backend.xp.empty((count, self.n_local), dtype)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        """Return ``a @ b.T`` over all processes, in float64, on the backend."""
+        return self.comm.allreduce(self.backend.inner(a, b))
+
+    def inner_on_host(self, a: Array, b: Array) -> np.ndarray:
+        return self.backend.to_host(self.inner(a, b))
+
+    def fill_random(self, out: Array, key: int) -> None:
+        self.backend.fill_random(out, key, self.first_row)
+
+    def eigh(self, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Diagonalise from the upper triangle, on one process so that all agree."""
+        return self.comm.broadcast(np.linalg.eigh(small, "U") if self.comm.rank == 0 else None)
+
+
+PLAIN = Fused()
+
+
+def add_terms(terms: Fused, product: Array) -> Array:
+    """Add ``shift·own + beta·z``, for an operator that cannot fuse them."""
+    for factor, term in ((terms.shift, terms.own), (terms.beta, terms.z)):
+        if term is not None:
+            product = product + factor * term
+    return product
+
+
+class Operator(Protocol):
+    """A symmetric matrix, with a norm that float32 can square."""
+
+    @property
+    def space(self) -> Space: ...
+
+    @property
+    def width(self) -> int:
+        """How many vectors to multiply at once."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """No eigenvalue lies outside these."""
+
+    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+        """Set ``out`` to ``alpha·M x + shift·own + beta·z``; the other terms are left unset."""
+
+
+class Rectangular(Operator, Protocol):
+    """Any matrix: ``apply`` takes ``right_space`` to ``space``, and ``apply_transpose`` back."""
+
+    @property
+    def right_space(self) -> Space: ...
+
+    def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None: ...

@@ -1,0 +1,84 @@
+"""Which eigenpairs are wanted, and how accurately."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grdpg_gpu.backends import Array
+from grdpg_gpu.solvers.operators import Operator
+
+ORDERS = ("magnitude", "largest", "smallest")
+
+ZERO = 100 * float(np.finfo(np.float64).eps)
+"""An eigenvalue under this share of the norm is 0."""
+
+_ZERO_RESIDUAL = 1e-10  # of the norm
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The first ``count`` pairs in an order. A *key* is a value's standing: the higher, the sooner."""
+
+    count: int
+    order: str
+    tol: float
+    floor: float | None = None
+    """Pairs whose key is not above this are not wanted, so there may be fewer than ``count``."""
+    sought: float = 0.0
+    """With a floor: the lowest key at which a pair must not go unnoticed."""
+    margin: float = 0.8
+    """The share of the tolerance to aim for; the rest covers rounding in the products."""
+
+    @property
+    def side(self) -> int:
+        return -1 if self.order == "smallest" else 1
+
+    def keys(self, values: np.ndarray) -> np.ndarray:
+        if self.order != "magnitude":
+            return self.side * values
+        # Magnitudes within 2·tol tie, and the positive value comes first.
+        return np.where(values > 0, values * (1 + 2 * self.tol), -values)
+
+    def value_of(self, key: float) -> float:
+        return self.side * key
+
+    def sort(self, values: np.ndarray) -> np.ndarray:
+        return np.argsort(-self.keys(values), kind="stable")
+
+    def count_among(self, values: np.ndarray) -> int:
+        n_above = len(values) if self.floor is None else int((self.keys(values) > self.floor).sum())
+        return min(self.count, n_above)
+
+    def targets(self, values: np.ndarray, norm: float) -> np.ndarray:
+        """The residual that each pair may have."""
+        return np.where(abs(values) <= ZERO * norm, _ZERO_RESIDUAL * norm, self.tol * abs(values))
+
+    def interval(self, value: float, far: float, beyond: float = 1.0) -> tuple[float, float]:
+        """Return the center and radius of the values that come after ``value``.
+
+        ``far`` is the unwanted end of the spectrum. ``value`` lies ``beyond`` radii from the center.
+        """
+        if self.order == "magnitude":
+            return 0.0, float(abs(value)) / beyond
+        radius = float(abs(value - far)) / (1 + beyond)
+        return far + self.side * radius, radius
+
+
+def measure_residuals(
+    operator: Operator, vectors: Array, locked: Array
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each unit vector's Rayleigh quotient λ and ‖Mu − λu‖, less its part in ``locked``."""
+    space, step = operator.space, max(operator.width, 4)
+    values, residuals = np.empty((2, len(vectors)))
+    scratch = space.empty(min(step, len(vectors)), vectors.dtype)
+    for first in range(0, len(vectors), step):
+        block = vectors[first : first + step]
+        image = scratch[: len(block)]
+        operator.apply(block, image)
+        quotients = space.inner_on_host(block, image).diagonal() / space.inner_on_host(block, block).diagonal()
+        space.backend.combine(np.diag(quotients), block, image, subtract=True)
+        if len(locked):
+            space.backend.combine(space.inner(locked, image), locked, image, subtract=True)
+        values[first : first + step] = quotients
+        residuals[first : first + step] = np.sqrt(space.inner_on_host(image, image).diagonal())
+    return values, residuals
