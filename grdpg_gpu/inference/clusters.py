@@ -53,6 +53,7 @@ class Clustering:
     n_clusters: int
     probabilities: Array | None
     """(n, n_clusters) posterior probabilities of ``nodes``, from the method ``"gmm"``."""
+    right_probabilities: Array | None
     method: str
     backend: str
     n_from_neighbors: int
@@ -131,7 +132,8 @@ def cluster(
             f"Cannot make {k:,} clusters of {graph.adjacency.shape[0]:,} nodes. Ask for fewer."
         )
 
-    probabilities, notes = None, []
+    probabilities: list[Array] = []
+    notes: list[str] = []
     with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
         if method == "auto" and not given and n_components is None and matrix is None:
             start, k = recipe.begin(graph, k, seed)
@@ -186,7 +188,7 @@ def _first_embedding(start: recipe.Start) -> Embedding:
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
         left, right, values, found.convergence, graph, matrix, found.order, True, found.tau,
-        recipe.FIRST_TOL,
+        recipe.TOL,
     )  # fmt: skip
 
 
@@ -237,7 +239,7 @@ def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Lab
 
 def _mixture(
     graph: Graph, sides: list[Rows], k: int | None, seed: int
-) -> tuple[Labelling, int, Array]:
+) -> tuple[Labelling, int, list[Array]]:
     """Fit each side; the first chooses K. A cluster taken from neighbours has probability 1."""
     backend, posteriors = graph.backend, []
 
@@ -252,31 +254,43 @@ def _mixture(
 
     labels = [label_sound(backend, rows, labeller) for rows in sides]
     k = k or 1
+    numbers = [np.arange(k)]
     if graph.bipartite:
-        labels[1] = renumbered(backend, labels[1], matching(graph, labels, k))
-    found = from_neighbors(graph, labels, k)
-    probabilities = (found.labels[0][:, None] == backend.xp.arange(k)).astype(np.float32)
-    if len(kept := backend.xp.flatnonzero(sides[0].sound)):
-        probabilities[kept] = posteriors[0].T
+        numbers.append(matching(graph, labels, k))
+        labels[1] = renumbered(backend, labels[1], numbers[1])
+    found, probabilities = from_neighbors(graph, labels, k), []
+    for side, rows, number in zip(found.labels, sides, numbers, strict=True):
+        probabilities.append((side[:, None] == backend.xp.arange(k)).astype(np.float32))
+        if len(kept := backend.xp.flatnonzero(rows.sound)):
+            probabilities[-1][kept] = posteriors.pop(0)[backend.asarray(np.argsort(number))].T
     return found, k, probabilities
 
 
 def _result(
-    graph: Graph, found: Labelling, k: int, probabilities: Array | None, method: str,
+    graph: Graph, found: Labelling, k: int, probabilities: list[Array], method: str,
     notes: list[str], embedding: Any,
 ) -> Clustering:  # fmt: skip
     backend = graph.backend
-    counts = sum(
-        backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1)) for side in found.labels
-    )
-    order = np.argsort(-counts[1:], kind="stable")
-    labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
-    if probabilities is not None:
-        probabilities = graph.output(probabilities.take(backend.asarray(order), axis=1))
+    counts = np.zeros(k + 1, np.int64)
+    for side in found.labels:
+        counts += backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1))
     if (n_filled := np.count_nonzero(counts[1:])) < k:
         notes.append(f"Only {n_filled:,} of the {k:,} clusters have members.")
+    order = np.argsort(-counts[1:], kind="stable")
+    labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
+    shares = [graph.output(side.take(backend.asarray(order), axis=1)) for side in probabilities]
     return Clustering(
-        labels[0], graph.nodes, labels[1] if graph.bipartite else None, graph.right_nodes, k,
-        probabilities, method, backend.name, found.n_from_neighbors, int(counts[0]), tuple(notes),
+        labels=labels[0],
+        nodes=graph.nodes,
+        right_labels=labels[1] if graph.bipartite else None,
+        right_nodes=graph.right_nodes,
+        n_clusters=k,
+        probabilities=shares[0] if shares else None,
+        right_probabilities=shares[1] if shares and graph.bipartite else None,
+        method=method,
+        backend=backend.name,
+        n_from_neighbors=found.n_from_neighbors,
+        n_unassigned=int(counts[0]),
+        notes=tuple(notes),
         _embedding=embedding,
-    )  # fmt: skip
+    )

@@ -6,6 +6,7 @@ three times as many vectors, with little regularization. ``python -m bench quali
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,11 +27,11 @@ from grdpg_gpu.inference.rows import (
     on_sphere,
 )
 
-FIRST_TOL = 1e-3
-_SECOND_TOL = 1e-4  # its eigenvalues lie closer together
+TOL = 1e-3  # a tenth of this gives the same clusters
 _SECOND_TAU = 0.03  # of the mean degree
 _MOST_EXTRA_VECTORS = 32
 _WIDE_GAP = 0.75
+_CROWDED = 1.15  # times the first eigenvalue in the noise
 _LARGE = 1_000_000  # entries, from which a second candidate takes long enough to matter
 
 
@@ -47,15 +48,37 @@ def has_negative_weights(graph: Graph) -> bool:
 
 
 def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
-    """Find the first K pairs. If K is left out, it is the number that stand out of the noise."""
+    """Find the first K pairs. If K is left out, it is chosen among those that stand out of the noise."""
     matrix = "adjacency" if has_negative_weights(graph) else "regularized"
     if k is None:
-        found = signal(graph, tol=FIRST_TOL, seed=seed)
+        found = signal(graph, tol=TOL, seed=seed)
         if len(found.values) > 1:
+            found = _down_to_gap(found)
             return Start(graph, matrix, found), len(found.values)
         k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
     count = min(k, *graph.adjacency.shape)
-    return Start(graph, matrix, spectrum(graph, count, matrix=matrix, tol=FIRST_TOL, seed=seed)), k
+    return Start(graph, matrix, spectrum(graph, count, matrix=matrix, tol=TOL, seed=seed)), k
+
+
+def _down_to_gap(found: Spectrum) -> Spectrum:
+    """Keep all the pairs above the noise, unless they trail off into it: then cut at a gap.
+
+    A block model has one such pair for each block. A real graph has ever more, ever closer.
+    """
+    sizes = abs(np.append(found.values, found.next_value))
+    n_crowded = int((sizes[:-1] < _CROWDED * sizes[-1]).sum())
+    if not 3 <= n_crowded < len(found.values) - 1:
+        return found
+    counts = np.arange(2, len(sizes))
+    k = int(counts[(-np.diff(sizes[1:]) * np.sqrt(counts)).argmax()])  # gaps narrow further down
+    return replace(
+        found,
+        values=found.values[:k],
+        vectors=found.vectors[:k],
+        right_vectors=None if found.right_vectors is None else found.right_vectors[:k],
+        next_value=float(sizes[k]),
+        convergence=replace(found.convergence, residuals=found.convergence.residuals[:k]),
+    )
 
 
 def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
@@ -72,7 +95,7 @@ def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
 
 def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
     graph, matrix, found = start
-    first = _directions(graph, matrix, found, FIRST_TOL)
+    first = _directions(graph, matrix, found)
     if k == 1 or (_is_enough(start) and _covers(graph, first)):
         yield first
         return
@@ -82,7 +105,7 @@ def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
         if bool((graph.backend.xp.concatenate([rows.sound for rows in first]) & ~kept).any()):
             # A small component has taken one of the K vectors.
             start, _ = begin(graph, k, seed)
-            first = _directions(graph, start.matrix, start.found, FIRST_TOL)
+            first = _directions(graph, start.matrix, start.found)
     yield first
     if matrix == "regularized" and not (_is_enough(start) and _covers(graph, first)):
         yield _second(graph.symmetrized() if graph.directed else graph, k, n_components, seed)
@@ -92,18 +115,15 @@ def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[Rows]:
     count = min(k + 1 + min(2 * k, _MOST_EXTRA_VECTORS), *graph.adjacency.shape)
     mean_degree = float(graph.degrees.sum()) * (1 + graph.bipartite) / int(_has_edges(graph).sum())
     tau = _SECOND_TAU * mean_degree
-    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=_SECOND_TOL, seed=seed)
+    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=TOL, seed=seed)
     # The leading vector of a connected graph says only what the degrees are.
-    return _directions(
-        graph, "regularized", found, _SECOND_TOL, tau, skip=n_components == 1 and count > 1
-    )
+    return _directions(graph, "regularized", found, tau, skip=n_components == 1 and count > 1)
 
 
 def _directions(
     graph: Graph,
     matrix: str,
     found: Spectrum,
-    tol: float,
     tau: float | None = None,
     skip: bool = False,
 ) -> list[Rows]:
@@ -112,10 +132,10 @@ def _directions(
     The weights fade to nothing at the cut, so it hardly matters which side of it a vector falls.
     """
     sizes = abs(found.values)
-    scales = np.maximum(sizes - abs(found.next_value), 2 * tol * sizes)
+    scales = np.maximum(sizes - abs(found.next_value), 2 * TOL * sizes)
     scales[: int(skip)] = 0
     vectors = [side for side in (found.vectors, found.right_vectors) if side is not None]
-    basis = Basis(graph, matrix, tau, tol, found.values, vectors)
+    basis = Basis(graph, matrix, tau, TOL, found.values, vectors)
     return [on_sphere(graph.backend, rows) for rows in node_rows(basis, scales)]
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import block_diag, csr_array, diags_array
+from sklearn.neighbors import kneighbors_graph
 
-from grdpg_gpu import Graph, InputError, cluster, embed
+from grdpg_gpu import BackendError, Graph, InputError, cluster, embed
 from tests.planted import agreement, block_graph
 
 MIXED = [[12, 1, 1], [1, 1, 12], [1, 12, 1]]
@@ -113,6 +114,8 @@ def test_the_sides_of_a_bipartite_graph_share_numbers(backend, method, matrix):
     found = cluster(adjacency, 3, method=method, matrix=matrix, backend=backend)
     assert_array_equal(found.labels, truth)
     assert_array_equal(found.right_labels, np.repeat([2, 0, 1], [60, 80, 70]))
+    if method == "gmm":
+        assert_array_equal(found.right_probabilities.argmax(axis=1), found.right_labels)
     assert (len(found.right_nodes), found.n_from_neighbors) == (210, 0)
 
 
@@ -145,6 +148,23 @@ def test_an_embedding_is_clustered_as_given(backend, matrix):
 def test_a_random_graph_is_one_cluster(backend):
     found = cluster(block_graph([180], [[1]], 20)[0], backend=backend)
     assert (found.n_clusters, set(found.labels)) == (1, {0})
+
+
+@pytest.mark.large
+def test_k_comes_from_a_gap_where_eigenvalues_trail_into_the_noise(backend):
+    random = np.random.default_rng(0)
+    truth = np.repeat(range(3), 300)
+    points = random.normal(size=(900, 6)) + 4 * np.eye(6)[truth]
+    nearest = kneighbors_graph(points, 15)
+    found = cluster(nearest.maximum(nearest.T), backend=backend)
+    assert found.n_clusters == found.embedding.n_components == 3
+    assert agreement(found.labels, truth) > 0.95
+
+
+@pytest.mark.large
+def test_twenty_blocks_are_counted(backend):
+    adjacency, truth = block_graph([60] * 20, 40 * np.eye(20) + 1, 30)
+    assert agreement(cluster(adjacency, backend=backend).labels, truth) > 0.99
 
 
 def test_equal_components_are_clusters(backend):
@@ -212,3 +232,8 @@ def test_bad_options_are_refused(options, message):
 def test_a_graph_without_edges_is_refused(k):
     with pytest.raises(InputError, match="no edges"):
         cluster(csr_array((4, 4)), k)
+
+
+def test_cuml_is_refused_on_the_cpu():
+    with pytest.raises(BackendError, match="runs on a GPU"):
+        cluster(clique(4), 2, kmeans="cuml", backend="cpu")

@@ -6,7 +6,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
 
-from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, claim, kernel, load, spread, store, zeros
+from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, kernel, load, spread, store, tasks, zeros
 from grdpg_gpu.backends.cpu.threads import share
 from grdpg_gpu.backends.points import Cloud, PointOps, grouped_centres
 from grdpg_gpu.backends.protocol import Array
@@ -36,10 +36,7 @@ def _reassign(
 ) -> None:  # fmt: skip
     d, n = x.shape
     n_parts = costs.shape[1]
-    while True:
-        task = claim(queue)
-        if task < 0:
-            return
+    for task in tasks(queue):
         run, part = task // n_parts, task % n_parts
         gain, tile, own = gains[run, part], scratch[task], centres[run]
         zero = zeros(x, None)
