@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -15,7 +15,7 @@ from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
 from grdpg_gpu.cli.options import with_groups
 from grdpg_gpu.errors import GrdpgError, InputError
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     info.info,
     embed.embed,
     cluster.cluster,

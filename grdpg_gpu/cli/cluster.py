@@ -13,7 +13,9 @@ from grdpg_gpu.errors import InputError
 def cluster(
     n_clusters: Annotated[
         int | None,
-        typer.Option("-k", "--clusters", min=1, help="How many. Left out, the data decides."),
+        typer.Option(
+            "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
+        ),
     ] = None,
     method: Annotated[
         Literal["auto", "kmeans", "gmm"],

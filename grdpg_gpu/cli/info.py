@@ -1,5 +1,7 @@
 """``grdpg info``."""
 
+from typing import Any
+
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.options import Inputs, Json, show_json
 from grdpg_gpu.cli.summary import Summary, kind_of
@@ -20,7 +22,7 @@ def info(inputs: Inputs, json: Json = False) -> None:
     joined = graph.symmetrized().to_scipy() if graph.bipartite else matrix
     sizes = np.bincount(connected_components(joined, directed=False)[1])
 
-    facts = Summary().add_graph(graph).facts | {
+    facts: dict[str, Any] = Summary().add_graph(graph).facts | {
         "n_isolated": int(np.count_nonzero(degrees == 0)),
         "n_connected_components": len(sizes),
         "largest_component": int(sizes.max()),

@@ -24,11 +24,13 @@ def _input(*names: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Input")
 
 
-Seed = Annotated[int, typer.Option(min=0, help="One seed gives one result.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="One seed gives one result.")]
 Json = Annotated[bool, typer.Option("--json", help="Print a summary as one JSON object.")]
 Dimension = Annotated[
     int | None,
-    typer.Option("-d", "--components", min=1, help="Dimensions. Left out, the data decides."),
+    typer.Option(
+        "-d", "--components", min=1, metavar="N", help="Dimensions. Left out, the data decides."
+    ),
 ]
 Matrix = Literal["adjacency", "normalized", "regularized", "laplacian", "normalized-laplacian"]
 
@@ -38,7 +40,7 @@ class Inputs:
     edges: Annotated[
         list[Path],
         typer.Argument(
-            metavar="EDGES...",
+            metavar="EDGES",
             readable=False,
             help="A graph file, the parts of a table (files or a folder), or - for standard input.",
         ),
@@ -141,7 +143,8 @@ def show_json(facts: dict[str, Any]) -> None:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass among a command's parameters as its fields."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             fields = inspect.signature(parameter.annotation).parameters

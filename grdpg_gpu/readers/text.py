@@ -49,7 +49,7 @@ class TextTable(Table):
     _comment_counts: list[int] = field(default_factory=list)
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        yield from ordered_map(lambda job: convert(self._read(*job, columns)), self._numbered())
+        yield from ordered_map(lambda job: convert(self._read(columns, *job)), self._numbered())
         if n_comments := sum(self._comment_counts):
             self.notes.append(f"Comment lines among the rows of {self.name}: {n_comments:,}.")
 
@@ -63,7 +63,7 @@ class TextTable(Table):
             yield block, line, n_lines
             line += n_lines
 
-    def _read(self, block: bytes, line: int, n_lines: int, columns: Sequence[int]) -> Batch:
+    def _read(self, columns: Sequence[int], block: bytes, line: int, n_lines: int) -> Batch:
         if b"#" in block or b"%" in block:
             # A line with an odd quote may be the end of a cell that spans lines.
             comment = self.layout.comment.encode() + rb'[^"\r\n]*(?:"[^"\r\n]*"[^"\r\n]*)*'

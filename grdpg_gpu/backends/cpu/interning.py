@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from grdpg_gpu.backends.cpu.jit import kernel
 from grdpg_gpu.errors import InputError
+
+intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
 
 _BLOCK = 64
 _MAX_CODES = 2**31 - 1
@@ -167,7 +169,7 @@ def _look_up(
             _prefetch(arena, (slots[at] & _PLACE) + np.uint64(6))
         for i in range(size):
             start, length = offsets[first + i], offsets[first + i + 1] - offsets[first + i]
-            n_whole, at, code = (length - 1) >> 3, hashes[i] & mask, -1
+            n_whole, at, code = (length - 1) >> 3, hashes[i] & mask, np.int64(-1)
             while True:
                 slot = slots[at]
                 if slot == 0:
@@ -197,7 +199,7 @@ def _look_up(
 
 @kernel
 def _rehash(slots: np.ndarray, arena: np.ndarray, n_words: int) -> None:
-    mask, place = np.uint64(len(slots) - 1), 1
+    mask, place = np.uint64(len(slots) - 1), np.int64(1)
     while place < n_words:
         length = np.int64(arena[place] >> _32)
         state = np.uint64(length) * _MIXER
@@ -213,7 +215,7 @@ def _rehash(slots: np.ndarray, arena: np.ndarray, n_words: int) -> None:
 
 @kernel
 def _places(arena: np.ndarray, n_names: int) -> np.ndarray:
-    places, place = np.empty(n_names, np.int64), 1
+    places, place = np.empty(n_names, np.int64), np.int64(1)
     for code in range(n_names):
         places[code] = place
         place += 1 + ((np.int64(arena[place] >> _32) + 7) >> 3)
