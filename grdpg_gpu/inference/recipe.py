@@ -48,7 +48,7 @@ def has_negative_weights(graph: Graph) -> bool:
 
 
 def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
-    """Find the first K pairs. If K is left out, it is chosen among those that stand out of the noise."""
+    """Find the first K pairs. If K is left out, those that stand out of the noise decide."""
     matrix = "adjacency" if has_negative_weights(graph) else "regularized"
     if k is None:
         found = signal(graph, tol=TOL, seed=seed)

@@ -5,7 +5,10 @@ any invertible linear map of them. A log density is linear in the products of pa
 the M step needs only sums of the same products: each half of a step is one matrix product.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +27,17 @@ from grdpg_gpu.solvers.kmeans import (
 
 MOST_DIMENSIONS = 512
 _RIDGE = 1e-6  # as a share of the variance of all the points
-_TOLERANCE = 1e-4  # on the gain in log-likelihood per point
-_TRIAL_STEPS = 15  # before only the best start goes on
-_MOST_STEPS = 200
+_TRIAL_PRODUCTS = 2000  # per point, over all starts: fewer starts are tried in many dimensions
+
+
+class _Stop(NamedTuple):
+    gain: float  # in log-likelihood per point
+    n_steps: int
+
+
+_TRIAL = _Stop(1e-4, 15)  # every start, on the sample
+_FIT = _Stop(1e-4, 200)  # the best start, on the sample
+_POLISH = _Stop(1e-3, 100)  # on every point
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +71,31 @@ def fit_mixture(
     cloud, variance, log_scale = _whiten(backend, coordinates, n_points, comm)
     sample = draw_sample(backend, cloud, sample_size(most_k or k), seed, comm)
     d, n_seen = sample.coordinates.shape
-    fits = []
-    for count in range(k, (most_k or k) + 1):
+
+    @cache
+    def fit(count: int) -> tuple[float, np.ndarray]:
         forms, mean = _best_start(backend, sample, count, variance, n_starts, seed)
-        fits.append((_bic(mean * n_seen, count, d, n_seen), count, forms))
-        if count >= min(fits)[1] + 3:
-            break
-    _, k, forms = comm.broadcast(min(fits))
-    forms, _ = _iterate(backend, cloud, forms, variance, _MOST_STEPS, comm)
+        return _bic(mean * n_seen, count, d, n_seen), forms
+
+    k = comm.broadcast(_least(lambda count: fit(count)[0], k, most_k or k))
+    forms, _ = _iterate(backend, cloud, comm.broadcast(fit(k)[1]), variance, _POLISH, comm)
     probabilities = backend.xp.empty((k, coordinates.shape[1]), np.float32)
     log_likelihood = float(_expect(backend, cloud, forms, comm, probabilities)[1][0])
     log_likelihood += n_points * log_scale
     labels = probabilities.argmax(axis=0).astype(np.int32)
     return Mixture(labels, probabilities, log_likelihood, _bic(log_likelihood, k, d, n_points))
+
+
+def _least(score: Callable[[int], float], low: int, high: int) -> int:
+    """Climb in growing strides until three bring no gain, then walk to the nearest minimum."""
+    best, count, n_misses = low, low, 0
+    while count < high and n_misses < 3:
+        count = min(count + max(1, count // 4), high)
+        best, n_misses = (count, 0) if score(count) < score(best) else (best, n_misses + 1)
+    for step in (-1, 1):
+        while low <= best + step <= high and score(best + step) < score(best):
+            best += step
+    return best
 
 
 def _bic(log_likelihood: float, k: int, d: int, n_points: int) -> float:
@@ -104,27 +127,28 @@ def _best_start(
     """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point."""
     starts = choose_starts(backend, sample, k, n_starts, seed)
     centres, costs, _ = lloyd(backend, sample, starts, variance)
-    distinct = np.flatnonzero(~np.tril(np.isclose(costs[:, None], costs, 1e-4, 0), -1).any(axis=1))
-    centres, d = centres[distinct], centres.shape[2]
+    order, d = np.argsort(costs), centres.shape[2]
+    distinct = order[np.diff(costs[order], prepend=-np.inf) > 1e-4 * costs[order]]
+    centres = centres[distinct[: max(1, 2 * _TRIAL_PRODUCTS // ((d + 1) * (d + 2)))]]
     # Gaussians this narrow give each point to its nearest centre.
     narrow = np.broadcast_to(_RIDGE * variance * np.eye(d), (*centres.shape, d))
     forms = _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
-    forms, means = _iterate(backend, sample, forms, variance, _TRIAL_STEPS, SOLO)
-    forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _MOST_STEPS, SOLO)
+    forms, means = _iterate(backend, sample, forms, variance, _TRIAL, SOLO)
+    forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _FIT, SOLO)
     return forms, float(means[0])
 
 
 def _iterate(
-    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, n_steps: int,
+    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, stop: _Stop,
     comm: Communicator,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """EM on several mixtures at once. Returns them, and their log-likelihoods per point."""
     previous = means = np.full(len(forms), -np.inf)
-    for _ in range(n_steps):
+    for _ in range(stop.n_steps):
         moments, log_likelihoods = _expect(backend, cloud, forms, comm)
         forms = comm.broadcast(_maximize(moments, len(cloud.coordinates), _RIDGE * variance))
         previous, means = means, log_likelihoods / moments[..., -1].sum(axis=1)
-        if (means - previous < _TOLERANCE).all():
+        if (means - previous < stop.gain).all():
             break
     return forms, means
 

@@ -60,6 +60,13 @@ def test_bic_finds_the_number(backend):
 
 
 @pytest.mark.large
+def test_bic_finds_a_number_between_its_strides(backend):
+    points, truth = blobs([80] * 17, 2)
+    labels, probabilities, _ = run(backend, points, 1, most_k=64)
+    assert (len(probabilities), agreement(labels, truth)) == (17, 1)
+
+
+@pytest.mark.large
 def test_a_large_input_is_polished_whole(backend):
     points, truth = blobs([30_000, 10_000, 500], 4)
     labels, probabilities, _ = run(backend, points.astype(np.float32), 3)
