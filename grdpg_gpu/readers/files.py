@@ -21,7 +21,7 @@ STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 16 << 20
 # Real edge lists expand 3 to 30 times.
 MAX_EXPANSION = 200
-_FREE_EXPANSION_BYTES = 64 << 20
+_FREE_EXPANSION_BYTES = 32 << 20
 _BLOCK_BYTES = 2 << 20
 
 STANDARD_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}

@@ -20,7 +20,9 @@ BLANKS = " "
 COMMENT = r"[#%]+(?=[ \t\r\n]|$)"
 COMMENT_AMONG_NUMBERS = r"(?!#[A-Z/0]+[!?]|#N/A)[#%]"
 
+MAX_COLUMNS = 50_000
 _MAX_TITLE_ROWS = 20
+_VOTING_CHARACTERS = 50_000
 _VOTING_ROWS = 100
 
 
@@ -70,7 +72,9 @@ def find_layout(
     )
     comment = COMMENT_AMONG_NUMBERS if numeric else COMMENT
     body = ["\n" if re.match(comment, line) else line for line in lines]
-    delimiter = delimiter or _find_delimiter(body, asked)
+    delimiter = delimiter or _find_delimiter([line[:_VOTING_CHARACTERS] for line in body], asked)
+    if any(line.count(delimiter) >= MAX_COLUMNS for line in body):
+        raise InputError(f"{name} has over {MAX_COLUMNS:,} columns. Give one edge on each line.")
     rows = list(islice(split_rows(body, delimiter), SAMPLE_ROWS))
     if not rows:
         return None

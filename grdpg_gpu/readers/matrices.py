@@ -44,7 +44,7 @@ def read_npz(path: Path, options: ReadOptions) -> Graph:
             matrix = sp.load_npz(path)
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
-        except (ValueError, KeyError, TypeError, NotImplementedError, zipfile.BadZipFile) as error:
+        except (ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is not a whole file from scipy.sparse.save_npz: {error}"
             ) from None

@@ -129,9 +129,13 @@ class TextTable(Table):
             )
         if self.layout.delimiter == BLANKS:
             return _single_spaced(block)
-        block, _ = _blank(block, rb'(?:[ \t%s]|"")+' % mark)
-        if b' "' in block:
-            block = re.sub(rb'(?<![^\r\n%s]) *("[^"]*(?:""[^"]*)*")' % mark, rb"\1", block)
+        block, _ = _blank(block, rb'(?:[ \t\v\f%s]|\xc2\xa0|"")++' % mark)
+        # Arrow takes a quote that follows a space as part of the name.
+        if b'""' not in block:  # The usual case, many times faster than the pattern below.
+            delimiter = self.layout.delimiter.encode()
+            block = block.replace(delimiter + b' "', delimiter + b'"')
+        if b' "' in block and re.search(rb'[\r\n%s] +"' % mark, b"\n" + block):
+            block = re.sub(rb'(?<![^\r\n%s]) *+("[^"]*(?:""[^"]*)*")' % mark, rb"\1", block)
         return block
 
     def _check_quotes(self, block: bytes, line: int) -> None:

@@ -50,6 +50,8 @@ def test_a_packed_file_is_read_whole_or_refused(read, suffix):
 def test_an_endless_line_and_an_endless_expansion_are_refused(read, monkeypatch):
     with pytest.raises(InputError, match="a line of over 16 MiB"):
         read(b"1,2\n" + b"a" * (24 << 20))
+    with pytest.raises(InputError, match="over 50,000 columns"):
+        read(b"1," * 1_000_000)
     monkeypatch.setattr(files, "_FREE_EXPANSION_BYTES", 1 << 20)
     with pytest.raises(InputError, match="expands to over 200 times"):
         read(gzip.compress(b"1,2\n" * (1 << 20)) * 1000, "edges.csv.gz")

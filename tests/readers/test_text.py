@@ -31,6 +31,7 @@ FORMS = {
     "grouped by commas": PLAIN.replace("1200", '"1,200"'),
     "quoted decimal commas": each_line(lambda i, line: quoted(line)).replace(".", ","),
     "quoted, then a space": each_line(lambda i, line: quoted(line, ", ")),
+    "quoted, then two spaces": each_line(lambda i, line: " " + quoted(line, ",  ")),
     "stray spaces": each_line(lambda i, line: f" {line.replace(',', ' , ')}\u00a0"),
     "upper case": "SOURCE,Target,WEIGHT\n" + ROWS,
     "other headings": "From,To,Weight\n" + ROWS,
