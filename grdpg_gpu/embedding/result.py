@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.solvers.eigen import Convergence
@@ -55,7 +56,7 @@ class Embedding:
         return int((self.eigenvalues > 0).sum()), int((self.eigenvalues < 0).sum())
 
     def score(self, sources: Any, targets: Any) -> Array:
-        """Return xᵀ I_pq y for each pair of node names: the low-rank estimate of the matrix there."""
+        """Return xᵀ I_pq y for each pair of node names: the low-rank estimate of the matrix."""
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
         backend = self.graph.backend
@@ -66,6 +67,48 @@ class Embedding:
             right = left if self.right_positions is None else backend.asarray(self.right_positions)
             left = left * (backend.xp.sign(values) if self.scaled else values).astype(left.dtype)
             return self.graph.output(backend.pair_scores(left, right, rows, columns))
+
+    def transform(self, new_edges: Any, *, side: str = "source", **options: Any) -> Placement:
+        """Place new nodes by their edges to known ones: x = I_pq |S|⁻¹ Xᵀa, for the adjacency.
+
+        Parameters
+        ----------
+        new_edges
+            Anything that names its nodes (a table of edges, a path, a ``Graph``), in which each
+            unknown name is a new node. Or a matrix with a row for each new node and a column for
+            each known one.
+        side
+            For a matrix and a directed or bipartite graph: whether the rows are new
+            ``"source"`` or new ``"target"`` nodes.
+        options
+            Those of ``read_graph``.
+
+        Examples
+        --------
+        >>> from grdpg_gpu import embed
+        >>> star = embed(Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4]), 2)
+        >>> leaf = star.transform(Graph.from_edges([5], [0]))
+        >>> np.allclose(leaf.positions, star.positions[1])
+        True
+        """
+        return place(self, new_edges, side, options)
+
+    def added_degree(self, *, right: bool = False) -> float:
+        """τ, or 0. Left to its default, each side of a bipartite graph has its own mean degree."""
+        if self.tau is None or not (right and self.graph.bipartite):
+            return self.tau or 0.0
+        with self.graph.backend.working("count degrees"):
+            default = np.isclose(self.tau, float(self.graph.degrees.mean()), rtol=1e-12, atol=0)
+            return float(self.graph.right_degrees.mean()) if default else self.tau
+
+    def degree_scales(self, *, right: bool = False, empty: float = 0.0) -> Array:
+        """√(degree + τ) on the backend, which undoes a normalisation; ``empty`` at degree 0."""
+        xp, degrees = (
+            self.graph.backend.xp,
+            self.graph.right_degrees if right else self.graph.degrees,
+        )
+        with self.graph.backend.working("count degrees"):
+            return xp.where(degrees > 0, xp.sqrt(degrees + self.added_degree(right=right)), empty)
 
     def _find(self, nodes: Array, names: Any) -> Array:
         from grdpg_gpu.graph.names import find_names

@@ -1,0 +1,135 @@
+"""Places new nodes in an embedding, by solving its eigenvalue equation for one more row.
+
+Of the training graph this uses the names, the kind, the backend and the degrees: no edge.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Fused
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.readers import as_graph
+
+if TYPE_CHECKING:
+    from grdpg_gpu.embedding.result import Embedding
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """New nodes in the frame of an ``Embedding``. ``np.asarray`` gives ``positions``."""
+
+    nodes: Array
+    positions: Array
+    """A node with no edge to a known one is at the origin."""
+    right_positions: Array | None = None
+    right_nodes: Array | None = None
+    notes: tuple[str, ...] = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.positions, dtype, copy=copy)
+
+
+def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, Any]) -> Placement:
+    if side not in ("source", "target"):
+        raise InputError(f"side must be 'source' or 'target', not {side!r}.")
+    known, kind = embedding.graph, type(new_edges)
+    is_frame = hasattr(kind, "columns") or hasattr(kind, "schema")
+    if hasattr(new_edges, "shape") and not is_frame:
+        rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges
+        new = Graph.from_matrix(rows, bipartite=True, backend=known.backend)
+        return _place_rows(embedding, new, side == "target")
+    options = (
+        {"bipartite": True} | options if known.bipartite else {"directed": known.directed} | options
+    )
+    new = as_graph(new_edges, backend=known.backend, **options).on(known.backend)
+    if (new.directed, new.bipartite) != (known.directed, known.bipartite):
+        raise InputError(f"The new edges, {new}, are not of the embedded kind, {known}.")
+    return _place_named(embedding, new)
+
+
+def _place_rows(embedding: Embedding, new: Graph, as_targets: bool) -> Placement:
+    n_known, n_columns = len(_partners(embedding, as_targets)), new.adjacency.shape[1]
+    if n_columns != n_known:
+        raise InputError(
+            f"A matrix of new edges needs a column for each of the {n_known:,} embedded nodes, "
+            f"and this has {n_columns:,}."
+        )
+    with new.backend.working("place the new nodes"):
+        every = np.arange(new.adjacency.shape[0])
+        positions = _solve(embedding, new, every, np.arange(n_known), as_targets, transpose=False)
+        return Placement(new.nodes, new.output(positions))
+
+
+def _place_named(embedding: Embedding, new: Graph) -> Placement:
+    from grdpg_gpu.graph.lookup import locate
+
+    known, backend = embedding.graph, new.backend
+    rows = locate(known.nodes, new.nodes)
+    columns = locate(known.right_nodes, new.right_nodes) if new.bipartite else rows
+    sources, targets = np.flatnonzero(rows < 0), np.flatnonzero(columns < 0)
+    if not len(sources) + len(targets):
+        raise InputError(
+            "Every node of these edges is in the embedding already. To place known nodes by "
+            "other edges, give those as the rows of a matrix."
+        )
+
+    def names(nodes: Array, chosen: np.ndarray) -> Array:
+        return nodes[chosen if isinstance(nodes, np.ndarray) else backend.asarray(chosen)]
+
+    with backend.working("place the new nodes"):
+        left, right = _solve(embedding, new, sources, columns, False, transpose=False), None
+        if not new.symmetric:
+            right = new.output(_solve(embedding, new, targets, rows, True, transpose=True))
+        old_rows, old_columns = backend.asarray(rows >= 0), backend.asarray(columns >= 0)
+        alike = old_rows[new.adjacency.rows(backend.xp)] == old_columns[new.adjacency.columns]
+        n_unused = int(alike.sum()) // (1 + new.symmetric)
+        note = f"Unused edges, between two known or two new nodes: {n_unused:,}."
+        right_nodes = names(new.right_nodes, targets) if new.bipartite else None
+        notes = (note,) if n_unused else ()
+        return Placement(names(new.nodes, sources), new.output(left), right, right_nodes, notes)
+
+
+def _partners(embedding: Embedding, as_targets: bool) -> Array:
+    use_left = as_targets or embedding.right_positions is None
+    return embedding.positions if use_left else embedding.right_positions
+
+
+def _solve(
+    embedding: Embedding, new: Graph, wanted: np.ndarray, places: np.ndarray, as_targets: bool,
+    *, transpose: bool,
+) -> Array:  # fmt: skip
+    """Positions of the ``wanted`` rows of ``new``; ``places`` finds its columns among the known."""
+    backend, xp, matrix = new.backend, new.backend.xp, embedding.matrix
+    if matrix != "adjacency" and new.has_negative_weights:
+        raise InputError(f"matrix={matrix!r} needs positive degrees, but a new weight is negative.")
+    partners, at = backend.asarray(_partners(embedding, as_targets)), backend.asarray(places)
+    # The last vector counts each row's weight to known nodes.
+    vectors = xp.ones((embedding.n_components + 1, len(places)))
+    vectors[:-1] = partners[at].T
+    if matrix not in ("adjacency", "laplacian"):
+        vectors[:-1] /= embedding.degree_scales(right=not as_targets, empty=np.inf)[at]
+    vectors *= at >= 0
+    sums = xp.empty((len(vectors), new.adjacency.shape[transpose]))
+    new.layout.multiply(vectors, sums, Fused(new.layout.unit), transpose=transpose)
+    sums = sums[:, backend.asarray(wanted)].T
+    sums, degrees = sums[:, :-1], sums[:, -1:]
+    values = backend.asarray(embedding.eigenvalues)
+    if matrix == "adjacency":
+        divisors = values
+    elif matrix == "laplacian":
+        divisors = (degrees - values) * (degrees > 0)
+        if ((degrees > 0) & (abs(divisors) <= 2 * embedding.tol * values)).any():
+            raise InputError(
+                "A new node's degree equals an eigenvalue of the Laplacian, which leaves its "
+                "position undetermined. Use matrix='normalized-laplacian'."
+            )
+    else:
+        if matrix == "normalized-laplacian":
+            values = (1 - values) * (abs(1 - values) > 2 * embedding.tol)
+        divisors = values * xp.sqrt(degrees + embedding.added_degree(right=as_targets))
+    return backend.asarray(sums / xp.where(divisors == 0, np.inf, divisors), partners.dtype)
