@@ -136,6 +136,11 @@ def cluster(
     notes: list[str] = []
     with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
         if method == "auto" and not given and n_components is None and matrix is None:
+            graph, power = recipe.tempered(graph)
+            if power < 1:
+                notes.append(
+                    f"A few weights dominate, so all were raised to the power {power:.2g}."
+                )
             start, k = recipe.begin(graph, k, seed)
             found = recipe.finish(start, k, partial(_kmeans, graph.backend, k, kmeans, seed), seed)
             embedding: Any = partial(_first_embedding, start)

@@ -47,6 +47,25 @@ def has_negative_weights(graph: Graph) -> bool:
     return graph.weighted and float(graph.adjacency.values.min()) < 0  # type: ignore[union-attr]
 
 
+def tempered(graph: Graph) -> tuple[Graph, float]:
+    """Raise the weights to a power under 1 if a few would drown the rest. Returns that power too.
+
+    Weights count as (Σw)²/Σw² equal edges. That is made at least half of them, or 16 a node.
+    """
+    xp, values = graph.backend.xp, graph.adjacency.values
+    if values is None or not graph.n_edges:
+        return graph, 1.0
+    enough = min(len(values) / 2, 16 * graph.adjacency.shape[0])
+    sizes, power = abs(values) / graph.layout.unit, 1.0
+    while float(sizes.sum()) ** 2 < enough * float((sizes * sizes).sum()):
+        power *= 0.75
+        sizes = abs(values) ** power / graph.layout.unit**power
+    if power == 1:
+        return graph, power
+    values = xp.sign(values) * abs(values) ** power
+    return replace(graph, adjacency=replace(graph.adjacency, values=values)), power
+
+
 def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
     """Find the first K pairs. If K is left out, those that stand out of the noise decide."""
     matrix = "adjacency" if has_negative_weights(graph) else "regularized"

@@ -127,6 +127,15 @@ def test_clusters_that_only_weights_show_in_any_unit(backend, method, unit):
     assert_array_equal(cluster(weighted, 2, method=method, backend=backend).labels, truth)
 
 
+@pytest.mark.parametrize("spread", [3, 15])
+def test_a_few_huge_weights_do_not_hide_the_clusters(backend, spread):
+    adjacency, truth = block_graph([70, 60, 50], MIXED, 30)
+    weights = np.triu(np.random.default_rng(0).lognormal(0, spread, (180, 180)))
+    found = cluster(adjacency * (weights + weights.T), backend=backend)
+    assert_array_equal(found.labels, truth)
+    assert "raised to the power" in found.notes[0]
+
+
 def test_friends_and_enemies(backend):
     adjacency, truth = block_graph([50, 45, 40], np.ones((3, 3)), 50)
     signed = adjacency * np.where(truth[:, None] == truth, 1, -1)
