@@ -86,7 +86,7 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
         return graph
     # Objects are known by the modules of their classes, so that no library has to be imported.
     libraries = {kind.__module__.partition(".")[0] for kind in type(graph).__mro__}
-    is_frame = hasattr(type(graph), "columns") or hasattr(type(graph), "schema")
+    is_frame = hasattr(type(graph), "schema") or hasattr(graph, "columns")
     if not is_frame and hasattr(graph, "shape"):
         return Graph.from_matrix(graph, backend=backend, **options)
     parts = graph if isinstance(graph, list | tuple) else [graph]

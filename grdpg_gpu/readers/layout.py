@@ -89,11 +89,9 @@ def find_layout(
     layout.titles = [lines[row.line].strip() for row in rows[:start]]
     first, *below = layout.rows = rows[start:]
     layout.n_lines_above = first.line
-    if header is not False and first.line and not is_header(first.cells, asked):
-        # Some formats comment their header out.
-        above = next(split_rows([lines[first.line - 1].lstrip("#% \t")], delimiter), None)
-        if above and len(above.cells) == width and is_header(above.cells, asked):
-            layout.headings = above.cells
+    if header is not False and not is_header(first.cells, asked):
+        layout.headings = _commented_header(lines[: first.line], layout, asked)
+        if layout.headings:
             return layout
     if header is None:
         header = _is_header_by_content(first.cells, below)
@@ -159,6 +157,15 @@ def _recognised_header(rows: Sequence[Row], asked: list[str]) -> int | None:
             apart = start > 0 and row.line > rows[start - 1].line + 1
             same_width = [r for r in full if len(r.cells) == len(row.cells)]
             return start if apart or not same_width else None
+    return None
+
+
+def _commented_header(above: list[str], layout: Layout, asked: list[str]) -> list[str] | None:
+    """Some formats comment their header out, and some head their row numbers with #."""
+    last = next((line for line in reversed(above) if line.strip()), "")
+    for row in split_rows([last.lstrip("#% \t"), last], layout.delimiter):
+        if len(row.cells) == layout.width and is_header(row.cells, asked):
+            return row.cells
     return None
 
 

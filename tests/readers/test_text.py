@@ -70,6 +70,8 @@ def test_the_form_of_a_file_changes_nothing(read, edges, any_blocks, form):
         "10, 2\n10, 7\n10, 1\n",
         "#Nodes: 4\n#Edges: 3\n10 2\n10 7\n#1 2\n10 1\n",
         "# Directed graph\n# FromNodeId\tToNodeId\n10\t2\n10\t7\n10\t1\n",
+        "#\tsource\ttarget\n\n1\t10\t2\n2\t10\t7\n3\t10\t1\n",
+        "#,source,target\n1,10,2\n2,10,7\n3,10,1\n",
         "left right\n10 2\n10 7\n10 1\n",
         "My graph of four\n10,2\n10,7\n10,1\n",
         ",0,1\n0,10,2\n1,10,7\n2,10,1\n",
