@@ -24,6 +24,7 @@ from grdpg_gpu.inference.rows import (
     Labelling,
     Rows,
     from_neighbors,
+    has_negative_weights,
     label_rows,
     label_sound,
     matching,
@@ -186,14 +187,14 @@ def _kmeans(backend: Backend, k: int, kind: str, seed: int, coordinates: Array) 
 
 
 def _first_embedding(start: recipe.Start) -> Embedding:
-    graph, matrix, found = start
+    graph, matrix, _, tol, found = start
     with graph.backend.working("hold the positions"):
         dtype = np.dtype(np.float32 if matrix == "regularized" else np.float64)
         left, right = _positions(graph, found, True, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
         left, right, values, found.convergence, graph, matrix, found.order, True, found.tau,
-        recipe.TOL,
+        tol,
     )  # fmt: skip
 
 
@@ -208,7 +209,7 @@ def _embed(
     if n_components is None and k:
         n_components = min(k, *graph.adjacency.shape)
     if matrix is None:
-        regularize = method == "auto" and not recipe.has_negative_weights(graph)
+        regularize = method == "auto" and not has_negative_weights(graph)
         matrix = "regularized" if regularize else "adjacency"
     return embed(graph, n_components, matrix=matrix, random_state=seed)
 
@@ -237,7 +238,7 @@ def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Lab
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
         sides = [on_sphere(graph.backend, rows) for rows in sides]
     found = label_rows(graph, sides, k, labeller)
-    if recipe.has_negative_weights(graph):
+    if has_negative_weights(graph):
         return found
     return found._replace(labels=BlockModel(graph, k).refine(found.labels))
 

@@ -22,29 +22,29 @@ from grdpg_gpu.inference.rows import (
     Labeller,
     Labelling,
     Rows,
+    has_negative_weights,
     label_rows,
     node_rows,
     on_sphere,
 )
 
-TOL = 1e-3  # a tenth of this gives the same clusters
+_TOL = 1e-3  # a tenth of this gives the same clusters
+_ROUGH_TOL = 1e-2  # for a large graph's first candidate, which refinement then sharpens
 _SECOND_TAU = 0.03  # of the mean degree
 _MOST_EXTRA_VECTORS = 32
 _WIDE_GAP = 0.75
 _CROWDED = 1.15  # times the first eigenvalue in the noise
-_LARGE = 1_000_000  # entries, from which a second candidate takes long enough to matter
+_LARGE = 1_000_000  # entries, from which the solves take long enough to matter
 
 
 class Start(NamedTuple):
-    """The first candidate's spectrum."""
+    """A candidate's spectrum, and how it was asked for."""
 
     graph: Graph
     matrix: str
+    tau: float | None
+    tol: float
     found: Spectrum
-
-
-def has_negative_weights(graph: Graph) -> bool:
-    return graph.weighted and float(graph.adjacency.values.min()) < 0  # type: ignore[union-attr]
 
 
 def tempered(graph: Graph) -> tuple[Graph, float]:
@@ -70,13 +70,15 @@ def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
     """Find the first K pairs. If K is left out, those that stand out of the noise decide."""
     matrix = "adjacency" if has_negative_weights(graph) else "regularized"
     if k is None:
-        found = signal(graph, tol=TOL, seed=seed)
+        found = signal(graph, tol=_TOL, seed=seed)
         if len(found.values) > 1:
             found = _down_to_gap(found)
-            return Start(graph, matrix, found), len(found.values)
+            return Start(graph, matrix, None, _TOL, found), len(found.values)
         k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
     count = min(k, *graph.adjacency.shape)
-    return Start(graph, matrix, spectrum(graph, count, matrix=matrix, tol=TOL, seed=seed)), k
+    tol = _ROUGH_TOL if graph.adjacency.n_entries >= _LARGE else _TOL
+    found = spectrum(graph, count, matrix=matrix, tol=tol, seed=seed)
+    return Start(graph, matrix, None, tol, found), k
 
 
 def _down_to_gap(found: Spectrum) -> Spectrum:
@@ -113,8 +115,7 @@ def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
 
 
 def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
-    graph, matrix, found = start
-    first = _directions(graph, matrix, found)
+    graph, first = start.graph, _directions(start)
     if k == 1 or (_is_enough(start) and _covers(graph, first)):
         yield first
         return
@@ -124,46 +125,53 @@ def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
         if bool((graph.backend.xp.concatenate([rows.sound for rows in first]) & ~kept).any()):
             # A small component has taken one of the K vectors.
             start, _ = begin(graph, k, seed)
-            first = _directions(graph, start.matrix, start.found)
+            first = _directions(start)
     yield first
-    if matrix == "regularized" and not (_is_enough(start) and _covers(graph, first)):
-        yield _second(graph.symmetrized() if graph.directed else graph, k, n_components, seed)
+    if start.matrix != "regularized" or (_is_enough(start) and _covers(graph, first)):
+        return
+    if graph.directed:
+        graph = graph.symmetrized()
+        start, _ = begin(graph, k, seed)
+        yield (first := _directions(start))
+        if _is_enough(start) and _covers(graph, first):
+            return
+    yield _second(graph, k, n_components, seed)
 
 
 def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[Rows]:
     count = min(k + 1 + min(2 * k, _MOST_EXTRA_VECTORS), *graph.adjacency.shape)
     mean_degree = float(graph.degrees.sum()) * (1 + graph.bipartite) / int(_has_edges(graph).sum())
     tau = _SECOND_TAU * mean_degree
-    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=TOL, seed=seed)
+    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=_TOL, seed=seed)
     # The leading vector of a connected graph says only what the degrees are.
-    return _directions(graph, "regularized", found, tau, skip=n_components == 1 and count > 1)
+    skip = n_components == 1 and count > 1
+    return _directions(Start(graph, "regularized", tau, _TOL, found), skip_first=skip)
 
 
-def _directions(
-    graph: Graph,
-    matrix: str,
-    found: Spectrum,
-    tau: float | None = None,
-    skip: bool = False,
-) -> list[Rows]:
+def _directions(start: Start, *, skip_first: bool = False) -> list[Rows]:
     """Weigh each vector by how far its eigenvalue is from the cut, and project onto the sphere.
 
     The weights fade to nothing at the cut, so it hardly matters which side of it a vector falls.
     """
+    graph, matrix, tau, tol, found = start
     sizes = abs(found.values)
-    scales = np.maximum(sizes - abs(found.next_value), 2 * TOL * sizes)
-    scales[: int(skip)] = 0
+    scales = np.maximum(sizes - abs(found.next_value), 2 * _TOL * sizes)
+    # A row is tested to √tol, which must stay under the gap for other eigenvectors to show.
+    tol = float(np.clip((scales[-1] / (sizes[-1] or 1) / 2) ** 2, _TOL, tol))
+    scales[: int(skip_first)] = 0
     vectors = [side for side in (found.vectors, found.right_vectors) if side is not None]
-    basis = Basis(graph, matrix, tau, TOL, found.values, vectors)
+    basis = Basis(graph, matrix, tau, tol, found.values, vectors)
     return [on_sphere(graph.backend, rows) for rows in node_rows(basis, scales)]
 
 
 def _is_enough(start: Start) -> bool:
     """Whether a wide gap follows the first K eigenvalues or, in a large graph, only noise does."""
-    graph, matrix, found = start
+    graph, matrix, *_, found = start
     following = abs(found.next_value)
     if following < _WIDE_GAP * abs(found.values[-1]):
         return True
+    if graph.directed:  # What is noise in A may be signal in A + Aᵀ, where degrees are doubled.
+        return False
     is_large = matrix == "regularized" and graph.adjacency.n_entries >= _LARGE
     return is_large and following < 1.1 * _noise_edge(graph)
 

@@ -73,15 +73,7 @@ def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
     if basis.matrix.endswith("laplacian") or not values.any():
         return (lengths > tol**2 * lengths.mean()) & (basis.graph.degrees != 0)
     x = x.astype(np.float64) if operator.needs_float64 else x
-    image = xp.empty_like(x)
-    if basis.graph.symmetric:
-        operator.apply(x, image)
-    else:
-        there, back = (operator.apply_transpose, operator.apply)[:: -1 if side else 1]
-        between = xp.empty((len(x), operator.layout.shape[1 - side]), x.dtype)
-        there(x, between)
-        back(between, image)
-        values = values**2
+    image, values = _step(basis.graph, operator, x, side), values ** (2 - basis.graph.symmetric)
     # Rounding in the product swamps the equation of an eigenvalue far under the largest.
     testable = abs(values) * tol > np.finfo(x.dtype).eps * abs(values).max()
     inverses = np.divide(1, values, out=np.zeros_like(values), where=testable)
@@ -95,7 +87,30 @@ def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
         errors[chunk] = error.sum(axis=0)
 
     list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
-    return (errors < tol * lengths) & (lengths > errors.mean() + 1e-24 * lengths.mean())
+    excess = errors - tol * lengths
+    sound = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
+    if sound.all() or has_negative_weights(basis.graph):
+        return sound
+    # One row of noise can pass by chance, but not together with its neighbours.
+    return sound & (_step(basis.graph, operator, excess[None].astype(x.dtype), side)[0] <= 0)
+
+
+def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
+    """M x or, for singular vectors, there and back."""
+    image = graph.backend.xp.empty_like(x)
+    if graph.symmetric:
+        operator.apply(x, image)
+        return image
+    there, back = (operator.apply_transpose, operator.apply)[:: -1 if side else 1]
+    between = graph.backend.xp.empty((len(x), operator.layout.shape[1 - side]), x.dtype)
+    there(x, between)
+    back(between, image)
+    return image
+
+
+def has_negative_weights(graph: Graph) -> bool:
+    values = graph.adjacency.values
+    return values is not None and float(values.min()) < 0
 
 
 def on_sphere(backend: Backend, rows: Rows) -> Rows:

@@ -7,6 +7,7 @@ from scipy.sparse import block_diag, csr_array, diags_array
 from sklearn.neighbors import kneighbors_graph
 
 from grdpg_gpu import BackendError, Graph, InputError, cluster, embed
+from grdpg_gpu.inference import recipe
 from tests.planted import agreement, block_graph
 
 MIXED = [[12, 1, 1], [1, 1, 12], [1, 12, 1]]
@@ -52,6 +53,17 @@ def test_mixed_block_models_of_mean_degree_16(backend, seed):
     rates = [[8, 1, 1, 1], [1, 8, 1, 1], [1, 1, 1, 8], [1, 1, 8, 1]]
     adjacency, truth = block_graph([400] * 4, rates, 16, seed=seed)
     assert agreement(cluster(adjacency, backend=backend).labels, truth) > 0.95
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("k", [4, None])
+def test_a_large_block_model_takes_one_solve(backend, monkeypatch, k):
+    monkeypatch.setattr(recipe, "_LARGE", 0)
+    monkeypatch.setattr(recipe, "_second", None)
+    adjacency, truth = block_graph([400] * 4, 6 * np.eye(4) + 1, 16)
+    found = cluster(joined([adjacency, clique(5), clique(6), path(9)]), k, backend=backend)
+    assert agreement(found.labels[:1600], truth) > 0.95
+    assert found.n_unassigned == 20
 
 
 def test_karate_club(backend):
