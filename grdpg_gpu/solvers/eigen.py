@@ -162,7 +162,7 @@ def _repeated(pairs: Pairs, norm: float) -> np.ndarray:
     values = pairs.values[order]
     if len(values) < pairs.width:
         return values[:0]
-    blur = 10 * (pairs.residuals[order] + np.finfo(pairs.vectors.dtype).eps * norm)
+    blur = 10 * (pairs.residuals[order] + max(np.finfo(pairs.vectors.dtype).eps, 1e-12) * norm)
     windows = np.lib.stride_tricks.sliding_window_view
     alike = np.ptp(windows(values, pairs.width), axis=1) <= windows(blur, pairs.width).max(axis=1)
     return windows(values, pairs.width)[alike].ravel()

@@ -1,6 +1,8 @@
 """A block Krylov basis that grows a step at a time, and shrinks to its best vectors."""
 
+import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +11,27 @@ from grdpg_gpu.solvers.operators import Space
 
 # Orthonormalising from inner products loses the square of the condition number: past this, go again.
 _WELL_CONDITIONED = 0.02
+_UNRESOLVED = 100  # roundings, as a share of a squared length
+
+
+class _Step(NamedTuple):
+    """A block W as V·overlap + Q·factor, where Q = [V, W]·weights is orthonormal."""
+
+    overlap: np.ndarray
+    factor: np.ndarray
+    weights: np.ndarray
+    shares: np.ndarray  # of W's squared length that lies along each vector of Q, ascending
+    lengths: np.ndarray  # of W's vectors
 
 
 class Krylov:
     """Orthonormal vectors V and a next block F, with M V = V·projection + F·coupling.
 
     ``vectors`` holds the locked vectors, which are only kept orthogonal to, then V, then F.
+
+    A step orthogonalises against the last two blocks alone. Passes over the whole basis cost more
+    than a sparse product, so one is made only when a bound on the lost orthogonality passes
+    ``slack``. The equation then holds to about ``drift``·‖M‖.
     """
 
     def __init__(
@@ -25,6 +42,7 @@ class Krylov:
         self._width = min(width, space.n - self._first)
         self.vectors = space.empty(self._first + capacity + 2 * width, dtype)
         self.vectors[: self._first] = locked
+        self.slack = 0.0
         self._eps = float(np.finfo(dtype).eps)
         self._projection = np.zeros((capacity + width, capacity + width))
 
@@ -35,6 +53,7 @@ class Krylov:
     def start(self, guesses: Array | None = None) -> None:
         """Begin again from a random block, or from random mixtures of ``guesses``."""
         self.size, self.width, self._norm, self._coupled = 0, self._width, 0.0, 0
+        self._overlap = self.drift = 0.0
         self.coupling: np.ndarray | None = None
         block = self.vectors[self._first : self._first + self.width]
         if guesses is None:
@@ -52,31 +71,59 @@ class Krylov:
         block = self.vectors[end : end + width]
         apply(self.vectors[end - width : end], block)
 
-        # Only these vectors have large parts in M F. With them gone, one pass removes the rest.
-        near = self.vectors[self._first + self._coupled : end]
-        large = space.inner(near, block)
-        space.backend.combine(large, near, block, subtract=True)
-        room = space.n - end
-        products = space.inner_on_host(self.vectors[: end + width], block)
-        large = space.backend.to_host(large)
-        self._norm = max(self._norm, float(abs(large).max()))
-        if room >= width:
-            small, self.coupling = self._orthonormalize(end, width, products)
+        # But for rounding, M F has parts only in these vectors of V.
+        near = self.vectors[self._first + self._coupled : end + width]
+        products = space.inner_on_host(near, block)
+        step = self._plan(products)
+        self._norm = max(self._norm, float(step.lengths.max()))
+        self._projection[: self._coupled, columns] = 0
+        self._projection[self._coupled : columns.stop, columns] = step.overlap
+        weakest = np.linalg.svd(step.factor, compute_uv=False)[-1]
+        overlap = (self._overlap + self._eps / 2) * max(self._norm / weakest, 1 / step.shares[0])
+        # Locked vectors are no better than the tolerance, so they leak in at every step.
+        simple = not self._first and space.n - end >= width
+        if simple and step.shares[0] > _WELL_CONDITIONED and overlap < 0.01:
+            space.backend.combine(step.weights, near, block)
+            self.coupling = step.factor
+            if overlap > self.slack:
+                self._clean(end + width, 2 * width if self._overlap else width)
+            else:
+                self._overlap = overlap
         else:
-            # Any basis of what is left of the space will do; the last step finds its coupling.
-            small, self.coupling = products[:end], None if room else np.zeros((0, width))
-            self.width = room
-            if room:
-                space.fill_random(block[:room], next(self._keys))
-                self._orthonormalize(end, room)
-        self._projection[: columns.stop, columns] = small[self._first :]
-        self._projection[self._coupled : columns.stop, columns] += large
+            space.backend.combine(step.overlap, near[:-width], block, subtract=True)
+            self._projection[: columns.stop, columns] += self._recover(end)[self._first :]
         self._coupled, self.size = columns.start, columns.stop
+
+    def _clean(self, stop: int, count: int) -> None:
+        """Remove the little that rounding has left of all the other vectors in the last ``count``."""
+        known, last = self.vectors[:stop], self.vectors[stop - count : stop]
+        products = self.space.inner_on_host(known, last)
+        overlap = products[:-count]
+        # A triangular factor is close to the identity, so the projection and coupling still hold.
+        inverse = np.linalg.inv(np.linalg.cholesky(products[-count:] - overlap.T @ overlap)).T
+        self.space.backend.combine(np.vstack([-overlap @ inverse, inverse]), known, last)
+        self.drift = math.hypot(self.drift, float(abs(overlap[self._first :, : -self.width]).max(initial=0)))
+        self._overlap = 0.0
+
+    def _recover(self, end: int) -> np.ndarray:
+        """Make F from a block that is nearly dependent, or overfills the space. Returns its parts."""
+        width, room = self.width, self.space.n - end
+        if room >= width:
+            parts, self.coupling = self._orthonormalize(end, width)
+            return parts
+        parts = self.space.inner_on_host(self.vectors[:end], self.vectors[end : end + width])
+        # Any basis of what is left of the space will do; the last step finds its coupling.
+        self.width, self.coupling = room, None if room else np.zeros((0, width))
+        if room:
+            self.space.fill_random(self.vectors[end : end + room], next(self._keys))
+            self._orthonormalize(end, room)
+        return parts
 
     def ritz(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the Ritz values, ascending, their coordinates in V, and their residual norms."""
         assert self.coupling is not None
         values, coordinates = self.space.eigh(self._projection[: self.size, : self.size])
+        self._norm = max(self._norm, -values[0], values[-1])
         last = coordinates[self.size - self.coupling.shape[1] :]
         return values, coordinates, np.linalg.norm(self.coupling @ last, axis=0)
 
@@ -90,14 +137,27 @@ class Krylov:
     def shrink(self, values: np.ndarray, coordinates: np.ndarray) -> None:
         """Keep only these Ritz pairs, leaving out a block or more: a thick restart."""
         self.expand(coordinates)
+        self.drift = math.hypot(self.drift, self._overlap / 4)
+        self._overlap = max(self._overlap, self.drift)
         old, new = self._first + self.size, self._first + len(values)
         self.vectors[new : new + self.width] = self.vectors[old : old + self.width]
         self.size, self._coupled, self.coupling = len(values), 0, None
         self._projection[: self.size, : self.size] = np.diag(values)
 
-    def _orthonormalize(
-        self, end: int, width: int, products: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _plan(self, products: np.ndarray) -> _Step:
+        """From a block's inner products with some vectors and then itself, plan how to free it of them."""
+        width = products.shape[1]
+        overlap, gram = products[:-width], products[-width:]
+        lengths = np.sqrt(gram.diagonal())
+        # Far under the largest length, squares underflow in float32.
+        lengths = np.maximum(lengths, self._eps * max(self._norm, lengths.max()) or 1e-30)
+        shares, axes = self.space.eigh((gram - overlap.T @ overlap) / lengths / lengths[:, None])
+        shares = np.maximum(shares, _UNRESOLVED * self._eps)
+        transform = axes / np.sqrt(shares) / lengths[:, None]
+        factor = (axes * np.sqrt(shares) * lengths[:, None]).T
+        return _Step(overlap, factor, np.vstack([-overlap @ transform, transform]), shares, lengths)
+
+    def _orthonormalize(self, end: int, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Make the block W at ``end`` orthonormal, and orthogonal to the vectors V before it.
 
         Returns C and R, where the old W is V C + W R. A direction in which W holds only rounding
@@ -106,25 +166,16 @@ class Krylov:
         space, known = self.space, self.vectors[: end + width]
         block = known[end:]
         parts, factor = np.zeros((end, width)), np.eye(width)
-        floor = 100 * self._eps  # what the inner products cannot resolve
         for _ in range(20):
-            products = space.inner_on_host(known, block) if products is None else products
-            overlap, gram = products[:end], products[end:]
-            lengths = np.sqrt(gram.diagonal())
-            # Far under the largest length, squares underflow in float32.
-            lengths = np.maximum(lengths, self._eps * max(self._norm, lengths.max()) or 1.0)
-            shares, axes = space.eigh((gram - overlap.T @ overlap) / lengths / lengths[:, None])
-            norms = np.sqrt(np.maximum(shares, floor))
-            transform = axes / norms / lengths[:, None]
-            space.backend.combine(np.vstack([-overlap @ transform, transform]), known, block)
-            parts += overlap @ factor
-            factor = (axes * norms * lengths[:, None]).T @ factor
-            if shares[0] > _WELL_CONDITIONED:
+            step = self._plan(space.inner_on_host(known, block))
+            space.backend.combine(step.weights, known, block)
+            parts += step.overlap @ factor
+            factor = step.factor @ factor
+            if step.shares[0] > 0.1:
                 return parts, factor
-            products = None
             sizes = np.linalg.norm(factor, axis=1)
-            spent = (shares <= floor) & (sizes <= self._eps * max(self._norm, sizes.max()))
-            for lost in np.flatnonzero(spent | (not gram.any())).tolist():
+            tiny = sizes <= self._eps * max(self._norm, sizes.max())
+            for lost in np.flatnonzero(tiny & (step.shares <= _UNRESOLVED * self._eps)).tolist():
                 space.fill_random(block[lost : lost + 1], next(self._keys))
                 factor[lost] = 0
         raise FloatingPointError("A Lanczos block could not be made orthonormal.")

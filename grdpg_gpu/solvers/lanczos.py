@@ -75,6 +75,7 @@ class Lanczos:
         basis = Krylov(space, capacity, self.width, self.dtype, self.locked, self.effort.keys)
         basis.start(guesses)
         self._scratch = None
+        basis.slack = self._slack(0.3)
         n_unchecked = 0
         while True:
             basis.grow(self._apply)
@@ -85,6 +86,7 @@ class Lanczos:
                 continue
             ritz = self._ritz(basis)
             count, excess = self._progress(ritz)
+            basis.slack = self._slack(self._smallest_share(ritz, count))
             exhausted = complete or self.effort.n_steps >= MAX_PRODUCTS
             if excess <= 1 or exhausted:
                 pairs, final = self._finish(basis, ritz, count)
@@ -97,6 +99,14 @@ class Lanczos:
                 self._trail.append((self._n_steps, excess))
                 self._restart(basis, ritz)
 
+    def _slack(self, share: float) -> float:
+        """The loss of orthogonality that is harmless to an eigenvalue of this share of the norm."""
+        return min(SLACK * self.wanted.tol * share / math.sqrt(1 + len(self._trail) / 4), 1e3 * self._eps)
+
+    def _smallest_share(self, ritz: _Ritz, count: int) -> float:
+        size = float(abs(ritz.images).max())
+        return float(abs(ritz.images[: max(count, 1)]).min()) / size if size else 0.0
+
     def _apply(self, x: Array, out: Array) -> None:
         self._filter.apply(self.operator, x, out, self._scratch)
         self._n_steps += self._filter.degree
@@ -107,9 +117,8 @@ class Lanczos:
         images, coordinates, residuals = basis.ritz()
         values = self._filter.undo(images)
         self.effort.norm = max(self.effort.norm, float(abs(values[[0, -1]]).max()))
-        if self._filter.degree == 1:
-            self._far = min(self._far, float((self.wanted.side * values[[0, -1]]).min()))
-        size = float(abs(images[[0, -1]]).max()) if self._filter.degree > 1 else self.effort.norm
+        degree = self._filter.degree
+        size = degree * float(abs(images[[0, -1]]).max()) if degree > 1 else self.effort.norm
         outward = np.sign(images) if self.wanted.order == "magnitude" else self.wanted.side
         found = _Ritz(
             values,
@@ -144,18 +153,18 @@ class Lanczos:
         bar = keys[count - 1] + wanted.tol * abs(keys[count - 1]) if count == wanted.count else wanted.sought
         overtaking = ritz.errors[rivals] / np.maximum(bar - keys[rivals], 1e-300)
         worst = max(worst, np.minimum(excess[rivals], overtaking).max(initial=0))
-        if count < wanted.count and not self._has_looked(ritz.values, count):
+        if count < wanted.count and not self._has_looked(ritz, count):
             worst = max(worst, min(excess[rivals].max(), 2.0))
         return count, worst
 
-    def _has_looked(self, values: np.ndarray, count: int) -> bool:
+    def _has_looked(self, ritz: _Ritz, count: int) -> bool:
         """Whether an eigenvalue at the key that is sought would by now have passed ``values[count]``.
 
         Its share of a random block is about 1/√n, and grows as a Chebyshev polynomial between restarts.
         """
-        key = float(self.wanted.keys(values[count]))
+        key = float(self.wanted.keys(ritz.values[count]))
         key = self._best_left[count] = max(key, self._best_left.get(count, key))
-        center, radius = self.wanted.interval(self.wanted.value_of(key), self._far_end(values))
+        center, radius = self.wanted.interval(self.wanted.value_of(key), self._far_end(ritz))
         distance = abs(self.wanted.value_of(self.wanted.sought) - center) / max(radius, 1e-300)
         if distance <= 1:
             return False
@@ -165,11 +174,13 @@ class Lanczos:
         growth = (np.logaddexp(angles, -angles) - math.log(2)).sum()
         return growth >= math.log(30 * math.sqrt(self.operator.space.n * distance / (distance - 1)))
 
-    def _far_end(self, values: np.ndarray) -> float:
+    def _far_end(self, ritz: _Ritz) -> float:
         """Estimate the unwanted end of the spectrum, for an order that wants one end."""
         side = self.wanted.side
-        beyond = side * self._far + 0.02 * (side * self._far - values[0])
-        return float(np.clip(beyond, *self.operator.bounds))
+        if self._filter.degree == 1 or side * ritz.images[-1] < -1:
+            reached = side * ritz.values[-1] - ritz.errors[-1]
+            self._far = min(self._far, reached - 0.02 * abs(ritz.values[0] - ritz.values[-1]))
+        return float(np.clip(side * self._far, *self.operator.bounds))
 
     def _finish(self, basis: Krylov, ritz: _Ritz, count: int) -> tuple[Pairs, bool]:
         """Return the pairs, and whether more steps would be in vain."""
@@ -180,9 +191,9 @@ class Lanczos:
         values, estimates = ritz.values[:count], ritz.residuals[:count]
         targets = self.wanted.targets(values, self.effort.norm)
         # The recurrence's own estimates hold up to rounding, which grows with the restarts.
-        rounding = 10 * self._eps * self.effort.norm * math.sqrt(1 + self._n_steps / 4)
+        rounding = self.effort.norm * (basis.drift + 10 * self._eps * math.sqrt(1 + self._n_steps / 4))
         if self._filter.degree == 1 and (estimates + rounding <= targets).all():
-            return Pairs(values, vectors, estimates, next_value, self.width), True
+            return Pairs(values, vectors, estimates + basis.drift * self.effort.norm, next_value, self.width), True
         values, residuals = measure_residuals(self.operator, vectors, self.locked)
         self.effort.n_products += count
         short = residuals > self.wanted.targets(values, self.effort.norm)
@@ -211,7 +222,7 @@ class Lanczos:
 
     def _steeper_filter(self, ritz: _Ritz, count: int) -> Chebyshev | None:
         """Return a filter of much higher degree, if the work left pays for starting again."""
-        far, trail = self._far_end(ritz.values), self._trail
+        far, trail = self._far_end(ritz), self._trail
         if len(trail) < 2:
             return None
         (before, excess_before), (now, excess) = trail[len(trail) // 2 - 1], trail[-1]
@@ -221,11 +232,18 @@ class Lanczos:
         center, reach = self.wanted.interval(last, far)
         top = max(abs(ritz.values[0] - center), self.effort.norm if len(self.locked) and not center else 0)
         n_rebuilding = count / self.width + 4
-        degree = int(min(now / DIV, n_left / (PAY * n_rebuilding), 501))
+        degree = int(min(now / DIV, n_left / (PAY * n_rebuilding), 101 if self.dtype is np.float32 else 1001))
         # Rounding errors grow with p(λ₁) / p(λ_k).
         growth = math.log(self.wanted.tol / self._eps) - 0.5
         spread = math.acosh(max(top / max(reach, 1e-300), 1)) + 1e-9
         degree = min(degree, int(min(growth, 16) / spread))
+        # A filter steeper than the spacing of the values only flattens what Lanczos could resolve.
+        later = ritz.values[(count + len(ritz.values)) // 2 :]
+        distances = abs(later - center)
+        distinct = distances[reach - distances > self.wanted.targets(last, self.effort.norm)]
+        if not len(distinct):
+            return None
+        degree = min(degree, int(FLAT / math.acosh(reach / max(distinct[0], 1e-9 * reach) + 1e-12)))
         degree -= 1 - degree % 2
         if degree < 3 * self._filter.degree:
             return None
@@ -233,8 +251,9 @@ class Lanczos:
         center, radius = self.wanted.interval(last, far, math.cosh(ANGLE / degree))
         return Chebyshev(degree, center, radius)
 
-DIV, PAY, ANGLE = 3, 1.5, 1.2
+DIV, PAY, ANGLE, FLAT = 3, 1.5, 1.2, 2.5
 SIZE = (2, 8)
+SLACK=0.15
 
 def basis_size(count: int, width: int) -> int:
     """The most vectors that a run holds between restarts."""

@@ -1,5 +1,6 @@
 """The backend for one CUDA device."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
 
 _CHECKED_FROM_BYTES = 2**30  # Asking the driver for its free memory takes as long as a small step.
+# How CuPy's pool, Thrust, cuML's allocator, cuBLAS, the runtime and the driver each say so.
+_DEVICE_IS_FULL = re.compile(
+    "Out of memory allocating|bad_alloc|ALLOC_FAILED|MemoryAllocation|OUT_OF_MEMORY"
+)
 _WIDEST_COMBINE = 64  # outputs that a thread can hold in registers
 _SLAB = 2**26  # values
 
@@ -43,11 +48,8 @@ class CudaBackend(Backend):
                 raise self._out_of_memory(job, need_bytes)
             try:
                 yield
-            except OutOfMemoryError:
-                raise
-            except MemoryError as error:
-                # Sorting, and cuML's allocator, raise plain MemoryErrors; so does the host.
-                if type(error).__module__.startswith("numpy"):
+            except (MemoryError, RuntimeError) as error:
+                if not _DEVICE_IS_FULL.search(str(error)):
                     raise
                 raise self._out_of_memory(job, need_bytes) from None
 
