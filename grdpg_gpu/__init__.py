@@ -3,14 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from grdpg_gpu.errors import BackendError, ConvergenceError, GrdpgError, InputError, OutOfMemoryError
+from grdpg_gpu.errors import (
+    BackendError,
+    ConvergenceError,
+    GrdpgError,
+    InputError,
+    OutOfMemoryError,
+)
 
 if TYPE_CHECKING:
     from grdpg_gpu.embedding import Embedding as Embedding
     from grdpg_gpu.embedding import embed as embed
+    from grdpg_gpu.geometry.canonical import block_vertices as block_vertices
+    from grdpg_gpu.geometry.canonical import canonical_kernel as canonical_kernel
+    from grdpg_gpu.geometry.canonical import canonical_positions as canonical_positions
+    from grdpg_gpu.geometry.group import random_transformation as random_transformation
+    from grdpg_gpu.geometry.group import two_to_infinity as two_to_infinity
     from grdpg_gpu.graph import Graph as Graph
+    from grdpg_gpu.inference.alignment import align as align
+    from grdpg_gpu.inference.bayes import Posterior as Posterior
+    from grdpg_gpu.inference.bayes import posterior as posterior
     from grdpg_gpu.inference.clusters import Clustering as Clustering
     from grdpg_gpu.inference.clusters import cluster as cluster
+    from grdpg_gpu.inference.comparison import compare_models as compare_models
+    from grdpg_gpu.inference.mixed import Memberships as Memberships
+    from grdpg_gpu.inference.mixed import memberships as memberships
+    from grdpg_gpu.inference.uncertainty import covariances as covariances
+    from grdpg_gpu.inference.uncertainty import ellipses as ellipses
+    from grdpg_gpu.inference.uncertainty import limit_covariances as limit_covariances
+    from grdpg_gpu.inference.uncertainty import standard_errors as standard_errors
+    from grdpg_gpu.models import Sample as Sample
+    from grdpg_gpu.models import sample_grdpg as sample_grdpg
+    from grdpg_gpu.models import sample_hoff as sample_hoff
+    from grdpg_gpu.models import sample_kernel as sample_kernel
+    from grdpg_gpu.models import sample_mmsbm as sample_mmsbm
+    from grdpg_gpu.models import sample_rdpg as sample_rdpg
+    from grdpg_gpu.models import sample_sbm as sample_sbm
     from grdpg_gpu.readers import read_graph as read_graph
 
 __version__ = "0.1.0"
@@ -20,9 +48,31 @@ _HOMES = {
     "Clustering": "inference.clusters",
     "Embedding": "embedding",
     "Graph": "graph",
+    "Memberships": "inference.mixed",
+    "Posterior": "inference.bayes",
+    "Sample": "models",
+    "align": "inference.alignment",
+    "block_vertices": "geometry.canonical",
+    "canonical_kernel": "geometry.canonical",
+    "canonical_positions": "geometry.canonical",
     "cluster": "inference.clusters",
+    "compare_models": "inference.comparison",
+    "covariances": "inference.uncertainty",
+    "ellipses": "inference.uncertainty",
     "embed": "embedding",
+    "limit_covariances": "inference.uncertainty",
+    "memberships": "inference.mixed",
+    "posterior": "inference.bayes",
+    "random_transformation": "geometry.group",
     "read_graph": "readers",
+    "sample_grdpg": "models",
+    "sample_hoff": "models",
+    "sample_kernel": "models",
+    "sample_mmsbm": "models",
+    "sample_rdpg": "models",
+    "sample_sbm": "models",
+    "standard_errors": "inference.uncertainty",
+    "two_to_infinity": "geometry.group",
 }
 
 __all__ = ["BackendError", "ConvergenceError", "GrdpgError", "InputError", "OutOfMemoryError"]

@@ -1,0 +1,190 @@
+"""A posterior for each node's position, and what follows from it for edges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends import Array
+from grdpg_gpu.embedding import Embedding
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.geometry.arrays import checked_seed, each_chunk
+from grdpg_gpu.inference.noise import Noise
+from grdpg_gpu.inference.prior import SAMPLE_SIZE, Prior, condition, learn_prior
+from grdpg_gpu.inference.uncertainty import check_level, covered_noise, for_every_node
+
+MOST_CLUSTERS = 64
+
+
+class Intervals(NamedTuple):
+    estimates: Array
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """Independent posteriors, one for each of ``nodes``, in the frame of ``embedding``."""
+
+    means: Array
+    """(n, d)"""
+    covariances: Array
+    """(n, d, d)"""
+    prior: Prior | None
+    """The learned mixture; None if the prior is flat."""
+    embedding: Embedding
+    _noise: Noise
+
+    @property
+    def nodes(self) -> Array:
+        return self.embedding.nodes
+
+    @property
+    def backend(self) -> str:
+        return self.embedding.backend
+
+    def draws(self, n_draws: int, *, random_state: int = 0) -> Array:
+        """Return ``(n_draws, n, d)`` positions. Every backend draws the same ones."""
+        from scipy.special import ndtr
+
+        seed, (n, d) = checked_seed(random_state), self.means.shape
+        if not isinstance(n_draws, Integral) or n_draws < 1:
+            raise InputError(f"n_draws must be a whole number from 1, not {n_draws!r}.")
+        backend, dtype = self._noise.backend, self.means.dtype
+        with backend.working("hold the draws", n_draws * n * d * dtype.itemsize):
+            xp, random = backend.xp, np.random.default_rng(seed)
+            out, mixtures = (
+                xp.empty((n_draws, n, d), dtype),
+                _mixtures(self.embedding, self._noise, self.prior),
+            )
+            k = 1 if self.prior is None else len(self.prior.shares)
+            for rows in backend.points.chunks(n, 8 * d * (k * d + n_draws)):
+                shares, means, spreads = mixtures(rows)
+                # One more normal chooses the component, so that chunks do not change the draws.
+                normals = random.standard_normal((len(means), n_draws, d + 1))
+                picks = backend.asarray(ndtr(normals[..., d]))
+                normals, found = (
+                    backend.asarray(normals[..., :d]),
+                    xp.zeros((len(means), n_draws, d)),
+                )
+                roots, starts = xp.linalg.cholesky(spreads), xp.cumsum(shares, axis=1) - shares
+                for part in range(k):
+                    drawn = means[:, part, None] + normals @ roots[:, part].swapaxes(1, 2)
+                    found = xp.where((picks >= starts[:, part, None])[..., None], drawn, found)
+                out[:, rows] = found.swapaxes(0, 1)
+            return self.embedding.graph.output(out)
+
+    def edge_intervals(self, sources: Any, targets: Any, level: float = 0.95) -> Intervals:
+        """Return credible intervals for the probabilities of edges, by node name.
+
+        Each is the normal interval with the posterior mean and variance of xᵀ I_pq y, cut to
+        [0, 1].
+        """
+        from scipy.special import ndtri
+
+        check_level(level)
+        if self.embedding.matrix != "adjacency":
+            raise InputError("edge_intervals needs the posterior of matrix='adjacency'.")
+        if len(sources) != len(targets):
+            raise InputError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
+        backend, graph = self._noise.backend, self.embedding.graph
+        with backend.working("find the intervals"):
+            xp, signs = backend.xp, backend.asarray(self._noise.signs)
+            i, j = (self.embedding._find(self.nodes, names) for names in (sources, targets))
+            if (i == j).any():
+                raise InputError("A pair names one node twice, and the model has no self-loops.")
+            means, covariances = backend.asarray(self.means), backend.asarray(self.covariances)
+            centres, variances = xp.empty(len(i)), xp.empty(len(i))
+
+            def fill(pairs: slice) -> None:
+                x, a = means[i[pairs]].astype(np.float64), covariances[i[pairs]]
+                y, b = means[j[pairs]] * signs, covariances[j[pairs]] * signs * signs[:, None]
+                centres[pairs] = (x * y).sum(axis=1)
+                terms = a * (b + y[:, :, None] * y[:, None]) + b * x[:, :, None] * x[:, None]
+                variances[pairs] = terms.sum(axis=(1, 2))
+
+            each_chunk(backend, len(i), 8 * len(signs) ** 2, fill)
+            reach = float(ndtri((1 + level) / 2)) * xp.sqrt(xp.maximum(variances, 0))
+            return Intervals(
+                *(graph.output(xp.clip(centres + side * reach, 0, 1)) for side in (0, -1, 1))
+            )
+
+    def __repr__(self) -> str:
+        prior = "flat" if self.prior is None else f"{len(self.prior.shares)}-Gaussian"
+        return f"<Posterior: {len(self.means):,} nodes, {prior} prior, on {self.backend}>"
+
+
+def posterior(
+    embedding: Embedding,
+    *,
+    prior: str = "flat",
+    n_clusters: int | None = None,
+    random_state: int = 0,
+) -> Posterior:
+    """Return a posterior for each node's position, with the central limit theorem as likelihood.
+
+    It covers the embeddings that ``covariances`` does.
+
+    Parameters
+    ----------
+    prior
+        ``"flat"``, or ``"mixture"`` for a mixture of Gaussians learned from the embedding, which
+        draws each node toward those like it.
+    n_clusters
+        How many Gaussians, up to 64; chosen by BIC if left out.
+    """
+    seed = checked_seed(random_state)
+    if prior not in ("flat", "mixture"):
+        raise InputError(f"prior must be 'flat' or 'mixture', not {prior!r}.")
+    if n_clusters is not None and prior == "flat":
+        raise InputError("n_clusters belongs to prior='mixture'.")
+    noise = covered_noise(embedding, "posterior")
+    graph, backend, (n, d) = embedding.graph, noise.backend, noise.points.shape
+    most = min(MOST_CLUSTERS, n)
+    if n_clusters is not None and not (
+        isinstance(n_clusters, Integral) and 1 <= n_clusters <= most
+    ):
+        raise InputError(f"n_clusters must be a whole number from 1 to {most}, not {n_clusters!r}.")
+    if prior == "flat":
+        covariances = graph.output(for_every_node(noise, (d, d), lambda matrices: matrices))
+        return Posterior(embedding.positions, covariances, None, embedding, noise)
+
+    with backend.working("find the posteriors", n * d * d * noise.points.dtype.itemsize):
+        xp, positions = backend.xp, backend.asarray(embedding.positions)
+        rows = backend.asarray(
+            np.random.default_rng(seed).choice(n, min(n, SAMPLE_SIZE), replace=False)
+        )
+        x, errors = (
+            backend.to_host(a).astype(np.float64)
+            for a in (positions[rows], noise.of_positions(rows))
+        )
+        learned = learn_prior(x, errors, n_clusters, seed)
+        means, covariances = xp.empty_like(positions), xp.empty((n, d, d), positions.dtype)
+        mixtures = _mixtures(embedding, noise, learned)
+
+        def fill(rows: slice) -> None:
+            shares, centres, spreads = mixtures(rows)
+            mean = (shares[..., None] * centres).sum(axis=1)
+            gaps = centres - mean[:, None]
+            spreads += gaps[..., :, None] * gaps[..., None, :]
+            means[rows], covariances[rows] = mean, (shares[..., None, None] * spreads).sum(axis=1)
+
+        each_chunk(backend, n, max(noise.bytes_each, 8 * len(learned.shares) * d * d), fill)
+        return Posterior(graph.output(means), graph.output(covariances), learned, embedding, noise)
+
+
+def _mixtures(embedding: Embedding, noise: Noise, prior: Prior | None) -> Callable[[slice], tuple]:
+    """A function from rows to their posteriors' shares, means and covariances."""
+    backend = noise.backend
+    positions = backend.asarray(embedding.positions)
+    moved = prior and Prior(*map(backend.asarray, (prior.shares, prior.means, prior.covariances)))
+
+    def find(rows: slice) -> tuple:
+        x, errors = positions[rows].astype(np.float64), noise.of_positions(rows).astype(np.float64)
+        if moved is None:
+            return backend.xp.ones((len(x), 1)), x[:, None], errors[:, None]
+        return condition(backend.xp, moved, x, errors)[:3]
+
+    return find
