@@ -75,10 +75,13 @@ def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
             found = _down_to_gap(found)
             return Start(graph, matrix, None, _TOL, found), len(found.values)
         k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
-    count = min(k, *graph.adjacency.shape)
     tol = _ROUGH_TOL if graph.adjacency.n_entries >= _LARGE else _TOL
-    found = spectrum(graph, count, matrix=matrix, tol=tol, seed=seed)
-    return Start(graph, matrix, None, tol, found), k
+    return _first(graph, matrix, k, tol, seed), k
+
+
+def _first(graph: Graph, matrix: str, k: int, tol: float, seed: int) -> Start:
+    found = spectrum(graph, min(k, *graph.adjacency.shape), matrix=matrix, tol=tol, seed=seed)
+    return Start(graph, matrix, None, tol, found)
 
 
 def _down_to_gap(found: Spectrum) -> Spectrum:
@@ -115,27 +118,28 @@ def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
 
 
 def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
-    graph, first = start.graph, _directions(start)
-    if k == 1 or (_is_enough(start) and _covers(graph, first)):
+    graph, matrix, first = start.graph, start.matrix, _directions(start)
+    if k == 1 or _settles(start, first):
         yield first
         return
     kept, n_components = _large_components(graph, k)
     if not bool((kept | ~_has_edges(graph)).all()):
         graph = only_rows(graph, kept[: graph.adjacency.shape[0]])
-        if bool((graph.backend.xp.concatenate([rows.sound for rows in first]) & ~kept).any()):
-            # A small component has taken one of the K vectors.
-            start, _ = begin(graph, k, seed)
-            first = _directions(start)
+    sound = graph.backend.xp.concatenate([rows.sound for rows in first])
+    # Close eigenvalues need more than a rough solve, and a small component may have taken a vector.
+    if start.tol > _TOL or bool((sound & ~kept).any()):
+        first = _directions(start := _first(graph, matrix, k, _TOL, seed))
     yield first
-    if start.matrix != "regularized" or (_is_enough(start) and _covers(graph, first)):
+    if matrix != "regularized" or _settles(start, first):
         return
     if graph.directed:
         graph = graph.symmetrized()
-        start, _ = begin(graph, k, seed)
-        yield (first := _directions(start))
-        if _is_enough(start) and _covers(graph, first):
+        yield (first := _directions(start := _first(graph, matrix, k, _TOL, seed)))
+        if _settles(start, first):
             return
-    yield _second(graph, k, n_components, seed)
+    # With so many clusters, a large graph's second solve takes longest of all and seldom wins.
+    if k <= _MOST_EXTRA_VECTORS or graph.adjacency.n_entries < _LARGE:
+        yield _second(graph, k, n_components, seed)
 
 
 def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[Rows]:
@@ -191,8 +195,10 @@ def _has_edges(graph: Graph) -> Array:
     return (graph.degrees != 0) | (graph.right_degrees != 0)
 
 
-def _covers(graph: Graph, sides: list[Rows]) -> bool:
-    return sum(int(rows.sound.sum()) for rows in sides) >= 0.9 * int(_has_edges(graph).sum())
+def _settles(start: Start, sides: list[Rows]) -> bool:
+    """Whether this candidate will do alone: its K pairs are enough, and reach most nodes."""
+    n_sound = sum(int(rows.sound.sum()) for rows in sides)
+    return _is_enough(start) and n_sound >= 0.9 * int(_has_edges(start.graph).sum())
 
 
 def _large_components(graph: Graph, k: int) -> tuple[Array, int]:
