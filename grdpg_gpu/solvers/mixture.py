@@ -30,14 +30,16 @@ _RIDGE = 1e-6  # as a share of the variance of all the points
 _TRIAL_PRODUCTS = 2000  # per point, over all starts: fewer starts are tried in many dimensions
 
 
-class _Stop(NamedTuple):
+class _Phase(NamedTuple):
     gain: float  # in log-likelihood per point
     n_steps: int
+    tied: bool = False  # whether all components share one covariance
 
 
-_TRIAL = _Stop(1e-4, 15)  # every start, on the sample
-_FIT = _Stop(1e-4, 200)  # the best start, on the sample
-_POLISH = _Stop(1e-3, 100)  # on every point
+_TIED = _Phase(1e-5, 60, tied=True)
+_TRIAL = _Phase(1e-4, 15)  # every start, on the sample
+_FIT = _Phase(1e-4, 200)  # the best start, on the sample
+_POLISH = _Phase(3e-4, 100)  # on every point
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,9 @@ def fit_mixture(
         )
     n_points = sum(comm.allgather(coordinates.shape[1]))
     cloud, variance, log_scale = _whiten(backend, coordinates, n_points, comm)
-    sample = draw_sample(backend, cloud, sample_size(most_k or k), seed, comm)
+    # Covariances need more points than centres do, and get them where products are few.
+    size = max(sample_size(most_k or k), 2**22 // max(len(coordinates) + 1, 11) ** 2)
+    sample = draw_sample(backend, cloud, size, seed, comm)
     d, n_seen = sample.coordinates.shape
 
     @cache
@@ -133,22 +137,26 @@ def _best_start(
     # Gaussians this narrow give each point to its nearest centre.
     narrow = np.broadcast_to(_RIDGE * variance * np.eye(d), (*centres.shape, d))
     forms = _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
+    # Whitening squashes clusters that overlap. With one covariance EM soon finds their true shape.
+    tied, _ = _iterate(backend, sample, forms[:1], variance, _TIED, SOLO)
+    forms = np.concatenate([tied, forms])
     forms, means = _iterate(backend, sample, forms, variance, _TRIAL, SOLO)
     forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _FIT, SOLO)
     return forms, float(means[0])
 
 
 def _iterate(
-    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, stop: _Stop,
+    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, phase: _Phase,
     comm: Communicator,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """EM on several mixtures at once. Returns them, and their log-likelihoods per point."""
     previous = means = np.full(len(forms), -np.inf)
-    for _ in range(stop.n_steps):
+    for _ in range(phase.n_steps):
         moments, log_likelihoods = _expect(backend, cloud, forms, comm)
-        forms = comm.broadcast(_maximize(moments, len(cloud.coordinates), _RIDGE * variance))
+        forms = _maximize(moments, len(cloud.coordinates), _RIDGE * variance, phase.tied)
+        forms = comm.broadcast(forms)
         previous, means = means, log_likelihoods / moments[..., -1].sum(axis=1)
-        if (means - previous < stop.gain).all():
+        if (means - previous < phase.gain).all():
             break
     return forms, means
 
@@ -190,14 +198,17 @@ def _expect(
     return sums, comm.allreduce(backend.to_host(log_likelihoods))
 
 
-def _maximize(moments: np.ndarray, d: int, ridge: float) -> np.ndarray:
+def _maximize(moments: np.ndarray, d: int, ridge: float, tied: bool) -> np.ndarray:
     rows, columns = np.tril_indices(d + 1)
     mass = moments[..., -1:]
     square = np.empty((*moments.shape[:2], d + 1, d + 1))
     square[..., rows, columns] = square[..., columns, rows] = moments / mass
     means = square[..., d, :d]
     covariances = square[..., :d, :d] - means[..., None] * means[..., None, :] + ridge * np.eye(d)
-    return _forms(mass[..., 0] / mass.sum(axis=1), means, covariances)
+    shares = mass[..., 0] / mass.sum(axis=1)
+    if tied:
+        covariances[:] = (shares[..., None, None] * covariances).sum(axis=1, keepdims=True)
+    return _forms(shares, means, covariances)
 
 
 def _forms(shares: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Rank(Communicator):
         return self.allgather(item)[0]
 
 
-@pytest.mark.parametrize("size", [100, 7000])
+@pytest.mark.parametrize("size", [100, 24_000])
 @pytest.mark.parametrize("solver", [kmeans, fit_mixture])
 def test_ranks_agree_with_one_process(solver, size):
     points, truth = blobs([size] * 3, 3)

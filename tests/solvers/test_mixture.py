@@ -68,7 +68,7 @@ def test_bic_finds_a_number_between_its_strides(backend):
 
 @pytest.mark.large
 def test_a_large_input_is_polished_whole(backend):
-    points, truth = blobs([30_000, 10_000, 500], 4)
+    points, truth = blobs([60_000, 20_000, 500], 4)
     labels, probabilities, _ = run(backend, points.astype(np.float32), 3)
     assert agreement(labels, truth) == 1
     assert_allclose(probabilities.sum(axis=0), 1, atol=1e-6)
