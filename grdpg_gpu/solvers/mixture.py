@@ -27,7 +27,7 @@ from grdpg_gpu.solvers.kmeans import (
 
 MOST_DIMENSIONS = 512
 _RIDGE = 1e-6  # as a share of the variance of all the points
-_TRIAL_PRODUCTS = 2000  # per point, over all starts: fewer starts are tried in many dimensions
+_TRIAL_WORK = 1 << 22  # points × d², over the solutions of one k-means that EM starts from
 
 
 class _Phase(NamedTuple):
@@ -128,21 +128,40 @@ def _whiten(
 def _best_start(
     backend: Backend, sample: Cloud, k: int, variance: float, n_starts: int, seed: int
 ) -> tuple[np.ndarray, float]:
-    """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point."""
-    starts = choose_starts(backend, sample, k, n_starts, seed)
-    centres, costs, _ = lloyd(backend, sample, starts, variance)
-    order, d = np.argsort(costs), centres.shape[2]
-    distinct = order[np.diff(costs[order], prepend=-np.inf) > 1e-4 * costs[order]]
-    centres = centres[distinct[: max(1, 2 * _TRIAL_PRODUCTS // ((d + 1) * (d + 2)))]]
-    # Gaussians this narrow give each point to its nearest centre.
-    narrow = np.broadcast_to(_RIDGE * variance * np.eye(d), (*centres.shape, d))
-    forms = _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
-    # Whitening squashes clusters that overlap. With one covariance EM soon finds their true shape.
-    tied, _ = _iterate(backend, sample, forms[:1], variance, _TIED, SOLO)
-    forms = np.concatenate([tied, forms])
+    """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point.
+
+    Whitening squashes the directions in which clusters differ. So k-means runs again, in the metric
+    of the one covariance that the first clusters share.
+    """
+    d = len(sample.coordinates)
+    first = _kmeans_starts(backend, sample, k, np.eye(d) / variance, n_starts, seed)
+    tied, _ = _iterate(backend, sample, first[:1], variance, _TIED, SOLO)
+    lower = np.zeros((d, d))
+    lower[np.tril_indices(d)] = tied[0, 0, : -d - 1]
+    second = _kmeans_starts(backend, sample, k, -lower - lower.T, n_starts, seed)
+    forms = np.concatenate([tied, second, first])
     forms, means = _iterate(backend, sample, forms, variance, _TRIAL, SOLO)
     forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _FIT, SOLO)
     return forms, float(means[0])
+
+
+def _kmeans_starts(
+    backend: Backend, sample: Cloud, k: int, precision: np.ndarray, n_starts: int, seed: int
+) -> np.ndarray:
+    """The best few distinct k-means solutions in this metric, as mixtures."""
+    d, root = len(precision), np.linalg.cholesky(precision)
+    mapped = backend.asarray(root.T) @ sample.coordinates.astype(np.float64)
+    cloud, origin, unit = standardize(backend, mapped, sample.weights, SOLO)
+    cloud = draw_sample(backend, cloud, sample_size(k), seed, SOLO)
+    starts = choose_starts(backend, cloud, k, n_starts, seed)
+    centres, costs, _ = lloyd(backend, cloud, starts, unit**-2)
+    order = np.argsort(costs)
+    distinct = order[np.diff(costs[order], prepend=-np.inf) > 1e-4 * costs[order]]
+    n_trials = max(1, _TRIAL_WORK // (sample.coordinates.shape[1] * (d + 1) ** 2))
+    centres = (centres[distinct[:n_trials]] * unit + origin) @ np.linalg.inv(root)
+    # Gaussians this narrow give each point to its nearest centre.
+    narrow = np.broadcast_to(1e-4 * np.linalg.inv(precision), (*centres.shape, d))
+    return _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
 
 
 def _iterate(

@@ -67,8 +67,9 @@ def test_bic_finds_a_number_between_its_strides(backend):
 
 
 @pytest.mark.large
-def test_a_large_input_is_polished_whole(backend):
-    points, truth = blobs([60_000, 20_000, 500], 4)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_cluster_is_found_in_a_large_input(backend, seed):
+    points, truth = blobs([60_000, 20_000, 500], 4, seed)
     labels, probabilities, _ = run(backend, points.astype(np.float32), 3)
     assert agreement(labels, truth) == 1
     assert_allclose(probabilities.sum(axis=0), 1, atol=1e-6)
