@@ -16,6 +16,7 @@ from grdpg_gpu.inference.prior import SAMPLE_SIZE, Prior, condition, learn_prior
 from grdpg_gpu.inference.uncertainty import check_level, covered_noise, for_every_node
 
 MOST_CLUSTERS = 64
+_LEARNING_PRIOR = 0.1  # Noise that is overstated would be taken out of the learned spreads.
 
 
 class Intervals(NamedTuple):
@@ -158,9 +159,9 @@ def posterior(
         )
         x, errors = (
             backend.to_host(a).astype(np.float64)
-            for a in (positions[rows], noise.of_positions(rows))
+            for a in (positions[rows], noise.of_positions(rows, prior=_LEARNING_PRIOR))
         )
-        learned = learn_prior(x, errors, n_clusters, seed)
+        learned = learn_prior(x, errors, n_clusters, float(noise.noise_shares.max()), seed)
         means, covariances = xp.empty_like(positions), xp.empty((n, d, d), positions.dtype)
         mixtures = _mixtures(embedding, noise, learned)
 

@@ -165,7 +165,7 @@ def _fit(noise: Noise, reached: np.ndarray, corrected: bool | None, seed: int) -
     x = backend.to_host(noise.points[rows]).astype(np.float64)
     if len(x) < k or np.linalg.matrix_rank(x @ forward, rtol=1e-5) < k:
         raise InputError(f"The nodes do not spread into {k} dimensions. Ask for fewer blocks.")
-    errors = backend.to_host(noise.of_points(rows, prior=False)).astype(np.float64)
+    errors = backend.to_host(noise.of_points(rows, prior=0)).astype(np.float64)
     normal, typical = np.linalg.lstsq(x, np.ones(len(x)))[0], errors.mean(axis=0)
     typical += 1e-10 * x.T @ x / len(x)  # A graph of certain edges has only rounding for noise.
     if corrected is None:

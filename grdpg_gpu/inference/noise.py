@@ -87,17 +87,16 @@ class Noise:
         chances *= (1 - chances) if self._event is None else self._event
         return self.backend.xp.maximum(chances, 0, out=chances)
 
-    def of_points(self, rows: slice | Array, *, prior: bool = True) -> Array:
-        """Return the covariances of these rows of ``points``; unbiased without the prior."""
+    def of_points(self, rows: slice | Array, *, prior: float = 1) -> Array:
+        """Return the covariances of these rows of ``points``, with this share of ``PRIOR_EDGES``."""
         packed = self._variances(self.points[rows]) @ self._terms
-        if prior:
-            packed += self._prior
+        packed += prior * self._prior
         d = len(self.signs)
         return packed.take(self._cells, axis=1).reshape(-1, d, d)
 
-    def of_positions(self, rows: slice | Array) -> Array:
+    def of_positions(self, rows: slice | Array, *, prior: float = 1) -> Array:
         """Those of the embedding's own rows. A normalized row is xᵢ/√tᵢ, and tᵢ varies with xᵢ."""
-        covariances = self.of_points(rows)
+        covariances = self.of_points(rows, prior=prior)
         if not self.normalized:
             return covariances
         toward = self.backend.asarray(self.toward_degree, self._dtype)

@@ -42,8 +42,11 @@ def condition(xp: Any, prior: Prior, x: Array, errors: Array) -> tuple[Array, Ar
     return shares / sums, means, (spreads + spreads.swapaxes(2, 3)) / 2, xp.log(sums) + peaks
 
 
-def learn_prior(x: np.ndarray, errors: np.ndarray, k: int | None, seed: int) -> Prior:
-    """Fit the prior to points on the host. Without ``k``, BIC chooses it from 1 to 2d + 2."""
+def learn_prior(x: np.ndarray, errors: np.ndarray, k: int | None, doubt: float, seed: int) -> Prior:
+    """Fit the prior to points on the host. Without ``k``, BIC chooses it from 1 to 2d + 2.
+
+    ``doubt`` is the relative error of ``errors`` themselves, apart from sampling.
+    """
     n, d = x.shape
     most = None if k else max(1, min(2 * d + 2, n // (d + 1)))
     start = fit_mixture(
@@ -58,10 +61,10 @@ def learn_prior(x: np.ndarray, errors: np.ndarray, k: int | None, seed: int) -> 
         if logs.mean() - evidence < _LEAST_GAIN:
             break
         evidence = logs.mean()
-    # A spread under the sampling error of the noise's own variance cannot be told from none.
+    # A spread under the error of the noise's own variance cannot be told from none.
     counts = shares.sum(axis=0) + 1
     typical = np.tensordot(shares.T, errors, 1) / counts[:, None, None]
-    floor = typical * np.sqrt(2 / counts)[:, None, None]
+    floor = typical * (doubt + np.sqrt(2 / counts))[:, None, None]
     return Prior(prior.shares, prior.means, prior.covariances + floor + 1e-9 * errors.mean(axis=0))
 
 
