@@ -6,19 +6,18 @@
 // pieces of a long row are added in double. The order of every sum is fixed.
 
 template <class T> struct Terms {
-    T *out;
     const T *left, *diagonal, *own, *z;
     T alpha, shift, beta;
     i64 n_rows;
 
-    __device__ void finish(int vector, i64 row, T value) const {
+    __device__ T finished(int vector, i64 row, T value) const {
         i64 at = vector * n_rows + row;
         if (left) value *= left[row];
         if (diagonal) value += diagonal[row] * own[at];
         value *= alpha;
         if (own) value += shift * own[at];
-        if (z) value += beta * z[at];
-        out[at] = value;
+        if (z) value += beta * __ldcs(z + at);
+        return value;
     }
 };
 
@@ -75,7 +74,7 @@ __device__ inline Pack<T, Shape<T, W>::PART> gather(const int *columns, const T 
 // The first n_pieces warps each sum one piece of a row longer than `longest`, for `finish_long`.
 // Every later warp takes 32 rows, `group` lanes to a row, and finishes those that are not long.
 template <class T, class O, int W>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 4)
     multiply(const O *offsets, const int *columns, const T *values, const T *packed, int group,
              int longest, i64 n_pieces, const i64 *piece_starts, const int *piece_lengths,
              T *piece_sums, int count, i64 n_rows, T *out, const T *left, const T *diagonal,
@@ -105,8 +104,14 @@ __global__ void __launch_bounds__(BLOCK)
     }
     __syncwarp();
     if (row >= n_rows || length > longest) return;
-    const Terms<T> terms = {out, left, diagonal, own, z, (T)alpha, (T)shift, (T)beta, n_rows};
-    for (int vector = 0; vector < count; vector++) terms.finish(vector, row, sums[warp][vector][lane]);
+    const Terms<T> terms = {left, diagonal, own, z, (T)alpha, (T)shift, (T)beta, n_rows};
+    T finished[W];  // All reads come before any write, since z may be out.
+#pragma unroll
+    for (int vector = 0; vector < W; vector++)
+        if (vector < count) finished[vector] = terms.finished(vector, row, sums[warp][vector][lane]);
+#pragma unroll
+    for (int vector = 0; vector < W; vector++)
+        if (vector < count) __stcs(out + vector * n_rows + row, finished[vector]);
 }
 
 // One warp per long row adds its pieces, which hold `width` values each.
@@ -122,6 +127,6 @@ __global__ void finish_long(const i64 *rows, i64 n_long, const i64 *first_pieces
     for (i64 at = first_pieces[task] * width + lane; at < first_pieces[task + 1] * width; at += WARP)
         sum += piece_sums[at];
     for (int step = width; step < WARP; step *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, step);
-    const Terms<T> terms = {out, left, diagonal, own, z, (T)alpha, (T)shift, (T)beta, n_rows};
-    if (lane < count) terms.finish(lane, rows[task], (T)sum);
+    const Terms<T> terms = {left, diagonal, own, z, (T)alpha, (T)shift, (T)beta, n_rows};
+    if (lane < count) out[lane * n_rows + rows[task]] = terms.finished(lane, rows[task], (T)sum);
 }

@@ -2,7 +2,7 @@
 
 from grdpg_gpu.backends.choice import available_backends, get_backend, is_on_device
 from grdpg_gpu.backends.communicator import SOLO, Communicator
-from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Sparse
+from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Pace, Sparse
 
 __all__ = [
     "SOLO",
@@ -11,6 +11,7 @@ __all__ = [
     "Communicator",
     "Fused",
     "Layout",
+    "Pace",
     "Sparse",
     "available_backends",
     "get_backend",

@@ -100,15 +100,19 @@ class Fused(NamedTuple):
             yield x[group], out[group], self._replace(own=own, z=z)
 
 
+class Pace(NamedTuple):
+    """How an eigensolver should use a matrix."""
+
+    width: int  # how many vectors to multiply at once
+    overhead: float  # the time of the rest of a Lanczos step, in such products
+
+
 class Layout(ABC):
     """``matrix / unit``, arranged for fast products.
 
     ``unit`` is the power of two that brings the largest weight near 1, so that any weights fit in
     float32. Long rows are summed in stages, in a fixed order.
     """
-
-    width: int
-    """How many vectors to multiply at once for the most gain per second."""
 
     def __init__(self, matrix: Sparse) -> None:
         self.shape = matrix.shape
@@ -117,6 +121,10 @@ class Layout(ABC):
         if matrix.values is not None and matrix.n_entries:
             largest = max(float(matrix.values.max()), -float(matrix.values.min()))
             self.unit = 2.0 ** (int(np.frexp(largest)[1]) - 1)
+
+    @abstractmethod
+    def pace(self, count: int) -> Pace:
+        """Advise a solver that wants ``count`` eigenvectors."""
 
     @abstractmethod
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Fused, Layout
+from grdpg_gpu.backends import Array, Fused, Layout, Pace
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
@@ -39,9 +39,8 @@ class GraphMatrix:
     needs_float64: bool = False
     _factors: dict[np.dtype, tuple[Array, ...]] = field(default_factory=dict)
 
-    @property
-    def width(self) -> int:
-        return self.layout.width
+    def pace(self, count: int) -> Pace:
+        return self.space.comm.broadcast(self.layout.pace(count))
 
     def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
         left, right, diagonal = self._factors_as(x.dtype)

@@ -53,7 +53,7 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    need_bytes = memory_bytes(n, count, graph.layout.width, np.dtype(dtype).itemsize)
+    need_bytes = memory_bytes(n, count, graph.layout.pace(count).width, np.dtype(dtype).itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
         operator = graph_matrix(graph, matrix, tau)
         order = order or DEFAULT_ORDERS[matrix]

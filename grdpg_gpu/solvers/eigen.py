@@ -11,8 +11,10 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.backends.hashing import stream_key
 from grdpg_gpu.errors import ConvergenceError
 from grdpg_gpu.solvers import lanczos
-from grdpg_gpu.solvers.lanczos import Effort, Lanczos, Pairs
-from grdpg_gpu.solvers.operators import Operator
+from grdpg_gpu.solvers.lanczos import Lanczos, Pairs
+from grdpg_gpu.solvers.operators import Effort, Operator
+from grdpg_gpu.solvers.ritz import is_repeated
+from grdpg_gpu.solvers.start import head_start
 from grdpg_gpu.solvers.wanted import ZERO, Wanted, measure_residuals
 
 DENSE_UP_TO = 1000
@@ -69,7 +71,7 @@ def eigenpairs(
     relative = pairs.residuals / np.where(values == 0, np.inf, abs(values))
     if (short := np.flatnonzero(_is_short(pairs, wanted, effort))).size:
         at = short[0]
-        stalled = effort.n_steps < lanczos.MAX_PRODUCTS
+        stalled = effort.n_steps < lanczos.MAX_STEPS
         cause = (
             f"is {abs(values[at]) / effort.norm:.0e} of the largest, too small for float64 to resolve"
             if stalled
@@ -111,16 +113,19 @@ def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
 
 def _iterate(operator: Operator, wanted: Wanted, dtype: type, effort: Effort) -> Pairs:
     """Run Lanczos; while the pairs fall short, go on from them with more precision or more care."""
-    guesses, aim = None, wanted
+    guesses, aim, pace = None, wanted, operator.pace(wanted.count)
+    by_magnitude = wanted.order == "magnitude" or (wanted.order == "largest" and operator.bounds[0] >= 0)
+    roomy = wanted.count + 2 <= pace.width <= operator.space.n // 4
+    if pace.overhead >= 1 and roomy and by_magnitude and wanted.floor is None:
+        guesses = head_start(operator, wanted, pace, dtype, effort)
     while True:
-        nothing = operator.space.empty(0, dtype)
-        pairs = Lanczos(operator, aim, dtype, operator.width, nothing, effort).run(guesses)
+        pairs = Lanczos(operator, aim, dtype, pace, effort).run(guesses)
         first_run_sufficed = not _is_short(pairs, wanted, effort).any()
         if first_run_sufficed:
             pairs = _add_copies(operator, aim, pairs, effort)
             if not _is_short(pairs, wanted, effort).any():
                 return pairs
-        if effort.n_steps >= lanczos.MAX_PRODUCTS:
+        if effort.n_steps >= lanczos.MAX_STEPS:
             return pairs
         if first_run_sufficed and aim is wanted:
             aim = replace(wanted, margin=0.1)  # Merging copies mixes their residuals.
@@ -134,9 +139,10 @@ def _iterate(operator: Operator, wanted: Wanted, dtype: type, effort: Effort) ->
 def _add_copies(operator: Operator, wanted: Wanted, pairs: Pairs, effort: Effort) -> Pairs:
     """A block finds no more copies of an eigenvalue than its width. Where it did, look for more."""
     space, latest = operator.space, pairs
-    while len(pairs.values) < space.n and effort.n_steps < lanczos.MAX_PRODUCTS:
+    while len(pairs.values) < space.n and effort.n_steps < lanczos.MAX_STEPS:
         keys = wanted.keys(pairs.values)
-        repeated = _repeated(latest, effort.norm)
+        rounding = max(np.finfo(pairs.vectors.dtype).eps, 1e-12) * effort.norm
+        repeated = latest.values[is_repeated(latest.values, latest.residuals + rounding, latest.width)]
         if len(keys) == wanted.count:  # More copies of the last value would change nothing.
             repeated = repeated[abs(repeated - pairs.values[-1]) > 2 * wanted.tol * abs(repeated) + ZERO * effort.norm]
             repeated = repeated[wanted.keys(repeated) > keys[-1]]
@@ -149,23 +155,12 @@ def _add_copies(operator: Operator, wanted: Wanted, pairs: Pairs, effort: Effort
             sought=float(wanted.keys(repeated).min()),
         )  # fmt: skip
         width = latest.width if latest is pairs else min(2 * latest.width, _MAX_WIDTH)
-        latest = Lanczos(operator, search, pairs.vectors.dtype.type, width, pairs.vectors, effort).run()
+        pace = operator.pace(wanted.count)._replace(width=width)
+        latest = Lanczos(operator, search, pairs.vectors.dtype.type, pace, effort, pairs).run()
         if not len(latest.values):
             break
         pairs = _merge(operator, wanted, pairs, latest, effort)
     return pairs
-
-
-def _repeated(pairs: Pairs, norm: float) -> np.ndarray:
-    """Return the values of which the run found a whole block's worth, too close to tell apart."""
-    order = np.argsort(pairs.values)
-    values = pairs.values[order]
-    if len(values) < pairs.width:
-        return values[:0]
-    blur = 10 * (pairs.residuals[order] + max(np.finfo(pairs.vectors.dtype).eps, 1e-12) * norm)
-    windows = np.lib.stride_tricks.sliding_window_view
-    alike = np.ptp(windows(values, pairs.width), axis=1) <= windows(blur, pairs.width).max(axis=1)
-    return windows(values, pairs.width)[alike].ravel()
 
 
 def _merge(operator: Operator, wanted: Wanted, old: Pairs, new: Pairs, effort: Effort) -> Pairs:
@@ -180,6 +175,6 @@ def _merge(operator: Operator, wanted: Wanted, old: Pairs, new: Pairs, effort: E
     order, count = wanted.sort(values), wanted.count_among(values)
     backend.combine(coordinates[:, order[:count]], vectors, vectors[:count])
     next_value = float(values[order[count]]) if count < len(values) else new.next_value
-    values, residuals = measure_residuals(operator, vectors[:count], vectors[:0])
+    values, residuals = measure_residuals(operator, vectors[:count], vectors[:0], old.width)
     effort.n_products += len(image) + count
     return Pairs(values, vectors[:count], residuals, next_value, old.width)

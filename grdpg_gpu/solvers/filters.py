@@ -1,4 +1,4 @@
-"""Polynomials of the matrix, for when convergence is slow.
+"""Polynomials of the matrix.
 
 Lanczos on p(M) takes about as many products as on M, but orthogonalises once per ``degree`` of them
 and restarts far less often.
@@ -16,38 +16,46 @@ from grdpg_gpu.solvers.operators import Operator
 class Chebyshev:
     """p(λ) = T((λ − center) / radius): within ±1 on the interval, and steep outside it.
 
-    The degree is odd, so outside the interval p keeps the order of eigenvalues and their side.
+    With an odd degree, p keeps the order and the side of the eigenvalues outside the interval.
     The default is p(λ) = λ.
     """
 
     degree: int = 1
     center: float = 0.0
     radius: float = 1.0
+    purge_every: int = 0
+    """After so many products, locked vectors are removed again, before they swamp the rest."""
 
-    def apply(self, operator: Operator, x: Array, out: Array, scratch: Array) -> None:
-        """Set ``out`` to p(M) x by the three-term recurrence, which alternates with ``scratch``."""
-        alpha, shift = 1 / self.radius, -self.center / self.radius
-        operator.apply(x, out, Fused(alpha, own=x if shift else None, shift=shift))
-        older, newer = x, out
-        for step in range(1, self.degree):
-            target = scratch[: len(x)] if step % 2 else out
-            terms = Fused(2 * alpha, own=newer if shift else None, shift=2 * shift, z=older, beta=-1)
-            operator.apply(newer, target, terms)
+    def apply(self, operator: Operator, x: Array, out: Array, scratch: Array, locked: Array, first: Array | None = None) -> None:
+        """Set ``out`` to p(M) x by the three-term recurrence, which alternates with ``scratch``.
+
+        ``first`` is the recurrence's first term, if known; the degree must then be 2 or more.
+        """
+        older, newer = (None, x) if first is None else (x, first)
+        for step in range(1 if first is None else 2, self.degree + 1):
+            target = scratch[: len(x)] if (self.degree - step) % 2 else out
+            alpha = (1 if older is None else 2) / self.radius
+            own = newer if self.center else None
+            operator.apply(newer, target, Fused(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1))
             older, newer = newer, target
+            if self.purge_every and step % self.purge_every == 0 and step < self.degree:
+                for block in (newer, older)[: min(step, 2)]:
+                    operator.space.remove(locked, block)
 
     def undo(self, images: np.ndarray) -> np.ndarray:
         """Return the λ with these values of p; inside the interval, just some λ in order."""
+        if self.degree == 1:
+            return images
         outside = np.cosh(np.arccosh(np.maximum(abs(images), 1)) / self.degree)
-        scaled = np.where(abs(images) > 1, np.copysign(outside, images), images)
-        return images if self.degree == 1 else self.center + self.radius * scaled
+        return self.center + self.radius * np.where(abs(images) > 1, np.copysign(outside, images), images)
 
-    def residual_per_residual(self, images: np.ndarray) -> np.ndarray:
+    def residual_per_residual(self, images: np.ndarray) -> np.ndarray | float:
         """Estimate a vector's residual on M over that on p(M).
 
         It is the root mean square of (λ − μ) / (p(λ) − p(μ)), for μ spread over the interval.
         """
         if self.degree == 1:
-            return np.ones_like(images)
+            return 1.0
         size = np.maximum(abs(images), 1 + 1e-12)
         distance = np.sqrt((self.undo(images) - self.center) ** 2 + self.radius**2 / 2)
         return distance * np.sqrt(size / (size**2 - 1) ** 1.5)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,16 @@ class Krylov:
     def is_full(self) -> bool:
         return self.size + self.width > self.capacity
 
+    @property
+    def locked(self) -> Array:
+        return self.vectors[: self._first]
+
+    def lock(self, count: int) -> None:
+        """Lock the first vectors of V. The basis must then start again."""
+        self._first += count
+        self.capacity -= count
+        self._width = min(self._width, self.space.n - self._first)
+
     def start(self, guesses: Array | None = None) -> None:
         """Begin again from a random block, or from random mixtures of ``guesses``."""
         self.size, self.width, self._norm, self._coupled = 0, self._width, 0.0, 0
@@ -58,6 +69,8 @@ class Krylov:
         block = self.vectors[self._first : self._first + self.width]
         if guesses is None:
             self.space.fill_random(block, next(self._keys))
+        elif len(guesses) == self.width:
+            block[...] = guesses
         else:
             mixture = np.random.default_rng(next(self._keys)).normal(size=(len(guesses), self.width))
             self.space.backend.combine(mixture, guesses, block)
@@ -71,28 +84,33 @@ class Krylov:
         block = self.vectors[end : end + width]
         apply(self.vectors[end - width : end], block)
 
-        # But for rounding, M F has parts only in these vectors of V.
+        # But for rounding, M F has parts only in the vectors of V that F is coupled to.
         near = self.vectors[self._first + self._coupled : end + width]
-        products = space.inner_on_host(near, block)
-        step = self._plan(products)
-        self._norm = max(self._norm, float(step.lengths.max()))
-        self._projection[: self._coupled, columns] = 0
-        self._projection[self._coupled : columns.stop, columns] = step.overlap
-        weakest = np.linalg.svd(step.factor, compute_uv=False)[-1]
-        overlap = (self._overlap + self._eps / 2) * max(self._norm / weakest, 1 / step.shares[0])
+        products = space.inner(near, block)
+        host = cache(partial(space.backend.to_host, products))  # waits for the device
+        self._projection[: columns.stop, columns] = 0
         # Locked vectors are no better than the tolerance, so they leak in at every step.
-        simple = not self._first and space.n - end >= width
-        if simple and step.shares[0] > _WELL_CONDITIONED and overlap < 0.01:
-            space.backend.combine(step.weights, near, block)
-            self.coupling = step.factor
-            if overlap > self.slack:
-                self._clean(end + width, 2 * width if self._overlap else width)
-            else:
-                self._overlap = overlap
-        else:
-            space.backend.combine(step.overlap, near[:-width], block, subtract=True)
-            self._projection[: columns.stop, columns] += self._recover(end)[self._first :]
+        if self._first or space.n - end < width or not self._step_lightly(near, host()):
+            space.backend.combine(products[:-width], near[:-width], block, subtract=True)
+            self._projection[: columns.stop, columns] = self._recover(end)[self._first :]
+        self._projection[self._coupled : columns.stop, columns] += host()[:-width]
         self._coupled, self.size = columns.start, columns.stop
+
+    def _step_lightly(self, near: Array, products: np.ndarray) -> bool:
+        """Make F in one pass over the ``near`` vectors, unless that would lose too much accuracy."""
+        step, width = self._plan(products), self.width
+        self._norm = max(self._norm, float(step.lengths.max()))
+        weakest = math.sqrt(step.shares[0]) * step.lengths.min()
+        overlap = (self._overlap + self._eps / 2) * max(self._norm / weakest, 1 / step.shares[0])
+        if step.shares[0] < _WELL_CONDITIONED or overlap > 0.01:
+            return False
+        self.space.backend.combine(step.weights, near, near[-width:])
+        self.coupling = step.factor
+        if overlap > self.slack:
+            self._clean(self._first + self.size + 2 * width, 2 * width if self._overlap else width)
+        else:
+            self._overlap = overlap
+        return True
 
     def _clean(self, stop: int, count: int) -> None:
         """Remove the little that rounding has left of all the other vectors in the last ``count``."""

@@ -1,11 +1,13 @@
-"""What the eigensolver knows of a matrix."""
+"""What the eigensolver knows of a matrix, and of its own work."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused
+from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Pace
+from grdpg_gpu.progress import Report
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +30,32 @@ class Space:
     def inner_on_host(self, a: Array, b: Array) -> np.ndarray:
         return self.backend.to_host(self.inner(a, b))
 
+    def remove(self, orthonormal: Array, block: Array) -> None:
+        """Take from ``block`` its parts in some orthonormal vectors."""
+        self.backend.combine(self.inner(orthonormal, block), orthonormal, block, subtract=True)
+
     def fill_random(self, out: Array, key: int) -> None:
         self.backend.fill_random(out, key, self.first_row)
 
     def eigh(self, small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Diagonalise from the upper triangle, on one process so that all agree."""
         return self.comm.broadcast(np.linalg.eigh(small, "U") if self.comm.rank == 0 else None)
+
+
+@dataclass
+class Effort:
+    """What the stages of one solve share."""
+
+    keys: Iterator[int]  # for random draws
+    report: Report
+    n_steps: int = 0  # block products
+    n_products: int = 0  # vectors multiplied
+    n_restarts: int = 0
+    norm: float = 0.0  # the largest Ritz value in size so far
+
+    def count(self, n_steps: int, width: int) -> None:
+        self.n_steps += n_steps
+        self.n_products += n_steps * width
 
 
 PLAIN = Fused()
@@ -53,9 +75,7 @@ class Operator(Protocol):
     @property
     def space(self) -> Space: ...
 
-    @property
-    def width(self) -> int:
-        """How many vectors to multiply at once."""
+    def pace(self, count: int) -> Pace: ...
 
     @property
     def bounds(self) -> tuple[float, float]:

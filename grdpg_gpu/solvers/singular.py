@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Fused
+from grdpg_gpu.backends import Array, Fused, Pace
 from grdpg_gpu.errors import ConvergenceError
 from grdpg_gpu.solvers.eigen import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import PLAIN, Rectangular, Space, add_terms
@@ -29,11 +29,15 @@ class _Gram:
         self.on_right = matrix.right_space.n <= matrix.space.n
         sides = [(matrix.space, matrix.apply), (matrix.right_space, matrix.apply_transpose)]
         (self.other, self.across), (self.space, self._back) = sides[:: 1 if self.on_right else -1]
-        self.width, self.bounds = matrix.width, (0.0, matrix.bounds[1] ** 2)
+        self._matrix, self.bounds = matrix, (0.0, matrix.bounds[1] ** 2)
         self._between = self.other.empty(0, np.float32)
 
+    def pace(self, count: int) -> Pace:
+        width, overhead = self._matrix.pace(count)
+        return Pace(width, overhead / 2)
+
     def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
-        for part, into, fused in terms.in_groups(x, out, max(self.width, 16)):
+        for part, into, fused in terms.in_groups(x, out, 16):
             if self._between.dtype != x.dtype or len(self._between) < len(part):
                 self._between = self.other.empty(len(part), x.dtype)
             self.across(part, self._between[: len(part)])
@@ -49,7 +53,7 @@ class _Dilation:
             left.backend, left.n + right.n, left.n_local + right.n_local,
             left.first_row + right.first_row, left.comm,
         )  # fmt: skip
-        self.width, self.bounds = matrix.width, (-matrix.bounds[1], matrix.bounds[1])
+        self.pace, self.bounds = matrix.pace, (-matrix.bounds[1], matrix.bounds[1])
         self._matrix = matrix
 
     def split(self, x: Array) -> tuple[Array, Array]:

@@ -39,9 +39,6 @@ class Wanted:
         # Magnitudes within 2·tol tie, and the positive value comes first.
         return np.where(values > 0, values * (1 + 2 * self.tol), -values)
 
-    def value_of(self, key: float) -> float:
-        return self.side * key
-
     def sort(self, values: np.ndarray) -> np.ndarray:
         return np.argsort(-self.keys(values), kind="stable")
 
@@ -65,10 +62,10 @@ class Wanted:
 
 
 def measure_residuals(
-    operator: Operator, vectors: Array, locked: Array
+    operator: Operator, vectors: Array, locked: Array, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each unit vector's Rayleigh quotient λ and ‖Mu − λu‖, less its part in ``locked``."""
-    space, step = operator.space, max(operator.width, 4)
+    space, step = operator.space, max(width, 4)
     values, residuals = np.empty((2, len(vectors)))
     scratch = space.empty(min(step, len(vectors)), vectors.dtype)
     for first in range(0, len(vectors), step):
@@ -78,7 +75,7 @@ def measure_residuals(
         quotients = space.inner_on_host(block, image).diagonal() / space.inner_on_host(block, block).diagonal()
         space.backend.combine(np.diag(quotients), block, image, subtract=True)
         if len(locked):
-            space.backend.combine(space.inner(locked, image), locked, image, subtract=True)
+            space.remove(locked, image)
         values[first : first + step] = quotients
         residuals[first : first + step] = np.sqrt(space.inner_on_host(image, image).diagonal())
     return values, residuals

@@ -17,6 +17,8 @@ INSTANCES = {
         *_each("select_rows", REALS),
         *_each("survey", REALS, OFFSETS),
         *_each("entry_random", OFFSETS),
+        *_each("find_panels", OFFSETS),
+        *_each("move_to_panels", REALS, OFFSETS),
     ],
     "kmeans.cu": ["reassign"],
     "product.cu": [

@@ -9,7 +9,7 @@ import numpy as np
 
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.hashing import mix, pair, uniform
-from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
+from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Pace, Sparse, Survey
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 class PlainLayout(Layout):
     """Sums in float64, whatever the type of the vectors."""
-
-    width = 2
 
     def __init__(self, matrix: Sparse) -> None:
         from scipy.sparse import csr_array
@@ -28,6 +26,9 @@ class PlainLayout(Layout):
         values = values.astype(np.float64) / self.unit
         self._matrix = csr_array((values, matrix.columns, matrix.offsets), shape=matrix.shape)
         self._transposed = self._matrix.T
+
+    def pace(self, count: int) -> Pace:
+        return Pace(2 if count < 8 else 4, 2.0)
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         matrix = self._transposed if transpose else self._matrix

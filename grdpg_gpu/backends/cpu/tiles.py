@@ -13,7 +13,7 @@ import numpy as np
 
 from grdpg_gpu.backends.cpu.jit import tasks, kernel, load, spread, store, zeros
 from grdpg_gpu.backends.cpu.threads import n_threads, share
-from grdpg_gpu.backends.protocol import Array, Fused, Layout, Sparse
+from grdpg_gpu.backends.protocol import Array, Fused, Layout, Pace, Sparse
 
 _TILE_BYTES = 2**19  # of output per tile
 _STAGE = 1024  # float32 terms that can be added in a row with an error under 2e-5
@@ -28,8 +28,8 @@ class TiledLayout(Layout):
         self._offsets = matrix.offsets
         self._scratch = threading.local()
         # Every strip of tiles reads all of x, so the traffic grows as (n·width)².
-        self.width = 4 if max(matrix.shape) < 3_000_000 else 2
-        side = min(_TILE_BYTES // (4 * self.width), min(matrix.shape) // (4 * n_threads()))
+        self._widest = 4 if max(matrix.shape) < 1_500_000 else 2
+        side = min(_TILE_BYTES // (4 * self._widest), min(matrix.shape) // (4 * n_threads()))
         self._bits = max(8, side.bit_length() - 1)
         grid = (-(-n_rows >> self._bits), -(-n_columns >> self._bits))
         self._bounds = np.empty((grid[0], grid[1] + 1), np.int64)
@@ -54,23 +54,28 @@ class TiledLayout(Layout):
         self._group(ones, counts, Fused(), True, np.empty(0, np.float32), np.empty(0, np.int64))
         return np.flatnonzero(counts > _STAGE)
 
+    def pace(self, count: int) -> Pace:
+        width = self._widest if count >= 24 else 2
+        return Pace(width, 0.2 + 8 * width * min(self.shape) / (self.n_entries + 2 * width * max(self.shape)))
+
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         # Entries are in order of row, so the transpose reads x in order, and is the faster.
         transpose = transpose or self._symmetric
         if x.dtype not in self._values:
             self._values[x.dtype] = self._exact.astype(x.dtype)
         long = self._long_columns if transpose else self._long_rows
-        for group in fused.in_groups(x, out, self.width):
+        for group in fused.in_groups(x, out, self._widest):
             self._group(*group, transpose, self._values[x.dtype], long)
 
     def _group(
         self, x: Array, out: Array, fused: Fused, transpose: bool, values: Array, long: Array
     ) -> None:
-        size = self.width * x.shape[1] * x.itemsize
+        width = 2 if len(x) <= 2 else 4
+        size = width * x.shape[1] * x.itemsize
         if len(getattr(self._scratch, "packed", ())) < size:
             self._scratch.packed = np.empty(size, np.uint8)
         packed = self._scratch.packed[:size].view(x.dtype)
-        lanes = (0,) * self.width
+        lanes = (0,) * width
         none = np.empty((0, 0), x.dtype)
         left, right, diagonal = (
             none.ravel() if factor is None else factor

@@ -12,7 +12,7 @@ import numpy as np
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.cuda import edges, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
-from grdpg_gpu.backends.cuda.product import CudaLayout, Rows
+from grdpg_gpu.backends.cuda.product import CudaLayout, Panels
 from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
 from grdpg_gpu.errors import OutOfMemoryError
 
@@ -84,7 +84,7 @@ class CudaBackend(Backend):
         # CuPy's reduceat takes differences of a running total, which loses small runs.
         runs = Sparse(offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values)))
         sums = cupy.empty((1, len(offsets) - 1))
-        Rows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, Fused())
+        Panels(runs, 1.0, 1).multiply(values.astype(np.float64)[None], sums, Fused())
         return sums[0]
 
     def survey(self, matrix: Sparse) -> Survey:

@@ -33,7 +33,7 @@ def partition(
         sample = np.sort(cupy.concatenate([end[::step] for end in (rows, columns)[: 1 + mirror]]).get())
         cuts = sample[np.arange(1, n_ranges) * len(sample) // n_ranges].tolist()
     n_runs, run = _runs(len(rows))
-    dtype = np.dtype(np.float32) if weights is None else weights.dtype
+    dtype = _value_type(weights)
     kernel = ("edges.cu", "select_rows", (dtype,), blocks_for(n_runs * WARP))
     for low, high in pairwise(sorted({0, *cuts, n_rows})):
         edges = (rows, columns, weights, len(rows), run, *map(np.int32, (low, high, mirror, loops)))
@@ -50,7 +50,7 @@ def partition(
 def survey(matrix: Sparse) -> Survey:
     n_runs, run = _runs(matrix.n_entries)
     tally = cupy.zeros(len(Survey._fields), np.uint64)
-    dtype = np.dtype(np.float32) if matrix.values is None else matrix.values.dtype
+    dtype = _value_type(matrix.values)
     launch(
         "edges.cu", "survey", (dtype, matrix.offsets.dtype), blocks_for(n_runs * WARP),
         matrix.offsets, matrix.columns, matrix.values, *matrix.shape, matrix.n_entries, run, tally,
@@ -67,3 +67,29 @@ def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
         np.int32(symmetric), out,
     )  # fmt: skip
     return out
+
+
+def stack_panels(matrix: Sparse, n_panels: int) -> Sparse:
+    """Cut the columns into ranges, and stack those panels one above another. Columns keep their numbers."""
+    (n_rows, n_columns), offsets, values = matrix.shape, matrix.offsets, matrix.values
+    width = np.int32(-(-n_columns // n_panels))
+    bounds = cupy.empty((n_panels + 1) * n_rows, offsets.dtype)
+    launch(
+        "edges.cu", "find_panels", (offsets.dtype,), blocks_for(n_rows),
+        offsets, matrix.columns, n_rows, np.int32(n_panels), width, bounds,
+    )  # fmt: skip
+    stacked = cupy.zeros(n_panels * n_rows + 1, offsets.dtype)
+    cupy.subtract(bounds[n_rows:], bounds[:-n_rows], out=stacked[1:])
+    stacked = cupy.cumsum(stacked, dtype=offsets.dtype)
+    columns, moved = cupy.empty_like(matrix.columns), None if values is None else cupy.empty_like(values)
+    n_runs, run = _runs(matrix.n_entries)
+    launch(
+        "edges.cu", "move_to_panels", (_value_type(values), offsets.dtype), blocks_for(n_runs * WARP),
+        offsets, matrix.columns, values, n_rows, matrix.n_entries, run, width, bounds, stacked,
+        columns, moved,
+    )  # fmt: skip
+    return Sparse(stacked, columns, moved, (n_panels * n_rows, n_columns))
+
+
+def _value_type(values: Array | None) -> np.dtype:
+    return np.dtype(np.float32) if values is None else values.dtype

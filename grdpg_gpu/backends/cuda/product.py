@@ -1,66 +1,98 @@
-"""The sparse product on the GPU; ``kernels/product.cu`` describes the method."""
+"""The sparse product on the GPU; ``kernels/product.cu`` has the kernels.
 
-from functools import cached_property
+Each entry is one scattered read, which takes a quarter of the time from the card's cache that it
+takes from memory. So where the vectors outgrow the cache, the columns are cut into panels whose
+part of the vectors fits, and the panels are multiplied in turn.
+"""
+
+from functools import cache, cached_property
 
 import cupy
 import numpy as np
 
 from grdpg_gpu.backends.assembly import assemble
+from grdpg_gpu.backends.cuda.edges import stack_panels
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
-from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Sparse
+from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Pace, Sparse
 
 _LONGEST = 256  # A longer row would hold up the rows that share its warp.
 _PIECE = 1024
 _WIDEST_BYTES = 64  # of one node's values
-_PER_LANE = 8
+_PER_LANE = 6
+_CACHE_SHARE = 0.4
+FORCE = None
 
 
-class Rows:
-    """Compressed rows, with the long ones cut into pieces."""
+@cache
+def _panel_bytes(device: int) -> float:
+    return _CACHE_SHARE * cupy.cuda.runtime.getDeviceProperties(device)["l2CacheSize"]
 
-    def __init__(self, matrix: Sparse, unit: float) -> None:
-        self._matrix, self._unit = matrix, unit
+
+class _LongRows:
+    """The rows that are too long for part of a warp, cut into pieces."""
+
+    def __init__(self, offsets: Array, rows: Array) -> None:
+        self.rows, self.n_pieces = rows, 0
+        self.first_pieces = self.starts = self.lengths = None
+        if len(rows):
+            starts, stops = offsets[rows], offsets[1:][rows]
+            counts = (stops - starts - 1) // _PIECE + 1
+            self.first_pieces = cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(counts)])
+            self.n_pieces = int(self.first_pieces[-1])
+            pieces = cupy.arange(self.n_pieces, dtype=np.int64)
+            owners = cupy.searchsorted(self.first_pieces[1:], pieces, side="right")
+            self.starts = starts[owners] + (pieces - self.first_pieces[owners]) * _PIECE
+            self.lengths = cupy.minimum(stops[owners] - self.starts, _PIECE).astype(np.int32)
+
+
+class Panels:
+    """``matrix / unit`` as ``n_panels`` ranges of columns."""
+
+    def __init__(self, matrix: Sparse, unit: float, n_panels: int) -> None:
+        self._n_rows = n_rows = matrix.shape[0]
+        self._matrix = matrix if n_panels == 1 else stack_panels(matrix, n_panels)
+        self._unit = unit
         self._values: dict[np.dtype, Array] = {}
-        offsets = matrix.offsets
-        self._long = cupy.flatnonzero(offsets[1:] - offsets[:-1] > _LONGEST)
-        self._n_pieces, self._first_pieces, self._starts, self._lengths = 0, None, None, None
-        if len(self._long):
-            starts, stops = offsets[self._long], offsets[self._long + 1]
-            self._first_pieces = cupy.zeros(len(starts) + 1, np.int64)
-            self._first_pieces[1:] = cupy.cumsum((stops - starts - 1) // _PIECE + 1)
-            self._n_pieces = int(self._first_pieces[-1])
-            pieces = cupy.arange(self._n_pieces, dtype=np.int64)
-            owners = cupy.searchsorted(self._first_pieces, pieces, side="right") - 1
-            self._starts = starts[owners] + (pieces - self._first_pieces[owners]) * _PIECE
-            self._lengths = cupy.minimum(stops[owners] - self._starts, _PIECE).astype(np.int32)
+        stacked = self._matrix.offsets
+        long = cupy.flatnonzero(stacked[1:] - stacked[:-1] > _LONGEST)
+        ends = [0] * n_panels + [len(long)]
+        if n_panels > 1 and len(long):
+            ends = cupy.searchsorted(long, cupy.arange(n_panels + 1) * n_rows).tolist()
+            long %= n_rows
+        self._panels = []
+        for panel in range(n_panels):
+            offsets = stacked[panel * n_rows : (panel + 1) * n_rows + 1]
+            self._panels.append((offsets, _LongRows(offsets, long[ends[panel] : ends[panel + 1]])))
 
     def multiply(self, x: Array, out: Array, fused: Fused) -> None:
         """Multiply at most ``_WIDEST_BYTES`` worth of vectors."""
         matrix, dtype, count = self._matrix, x.dtype, np.int32(len(x))
-        n_rows, n_columns = matrix.shape
         width = 1 << (len(x) - 1).bit_length()
         lanes = max(1, width * x.itemsize // 16)
-        packed = cupy.empty((n_columns, width), dtype)
+        packed = cupy.empty((x.shape[1], width), dtype)
         launch(
-            "product.cu", "interleave", (dtype, width), blocks_for(n_columns * lanes),
-            x, count, n_columns, fused.right, packed,
+            "product.cu", "interleave", (dtype, width), blocks_for(len(packed) * lanes),
+            x, count, len(packed), fused.right, packed,
         )  # fmt: skip
-        group = min(WARP, lanes << (matrix.n_entries // (_PER_LANE * max(n_rows, 1))).bit_length())
-        sums = cupy.empty((self._n_pieces, width), dtype) if self._n_pieces else None
-        terms = (
-            count, n_rows, out, fused.left, fused.diagonal, fused.own, fused.z,
-            float(fused.alpha), float(fused.shift), float(fused.beta),
-        )  # fmt: skip
-        launch(
-            "product.cu", "multiply", (dtype, matrix.offsets.dtype, width),
-            blocks_for(self._n_pieces * WARP + n_rows),
-            matrix.offsets, matrix.columns, self._values_as(dtype), packed, np.int32(group),
-            np.int32(_LONGEST), self._n_pieces, self._starts, self._lengths, sums, *terms,
-        )  # fmt: skip
-        launch(
-            "product.cu", "finish_long", (dtype,), blocks_for(len(self._long) * WARP),
-            self._long, len(self._long), self._first_pieces, sums, np.int32(width), *terms,
-        )  # fmt: skip
+        mean_length = matrix.n_entries // max(matrix.shape[0], 1)
+        group = np.int32(min(WARP, lanes << (mean_length // _PER_LANE).bit_length()))
+        for offsets, long in self._panels:
+            sums = cupy.empty((long.n_pieces, width), dtype) if long.n_pieces else None
+            terms = (
+                count, self._n_rows, out, fused.left, fused.diagonal, fused.own, fused.z,
+                float(fused.alpha), float(fused.shift), float(fused.beta),
+            )  # fmt: skip
+            launch(
+                "product.cu", "multiply", (dtype, offsets.dtype, width),
+                blocks_for(long.n_pieces * WARP + self._n_rows),
+                offsets, matrix.columns, self._values_as(dtype), packed, group, np.int32(_LONGEST),
+                long.n_pieces, long.starts, long.lengths, sums, *terms,
+            )  # fmt: skip
+            launch(
+                "product.cu", "finish_long", (dtype,), blocks_for(len(long.rows) * WARP),
+                long.rows, len(long.rows), long.first_pieces, sums, np.int32(width), *terms,
+            )  # fmt: skip
+            fused = Fused(fused.alpha, fused.left, z=out, beta=1)
 
     def _values_as(self, dtype: np.dtype) -> Array | None:
         values = self._matrix.values
@@ -74,18 +106,25 @@ class CudaLayout(Layout):
     def __init__(self, backend: Backend, matrix: Sparse, *, symmetric: bool) -> None:
         super().__init__(matrix)
         self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
-        self._rows = Rows(matrix, self.unit)
-        self.width = 8
+        self._arranged: dict[tuple[bool, int], Panels] = {}
+        self._narrow = FORCE[0] if FORCE else 0
+
+    def _n_panels(self, n_columns: int, width: int) -> int:
+        return 1 + int(4 * width * n_columns // _panel_bytes(cupy.cuda.runtime.getDevice()))
+
+    def pace(self, count: int) -> Pace:
+        return Pace(*FORCE[1:]) if FORCE else Pace(16 if count > 6 else 8, 5.0)
 
     @cached_property
-    def _columns(self) -> Rows:
-        if self._symmetric:
-            return self._rows
+    def _transposed(self) -> Sparse:
         matrix, shape = self._matrix, (self.shape[1], self.shape[0])
-        turned = assemble(self._backend, matrix.columns, matrix.rows(cupy), matrix.values, shape)
-        return Rows(turned, self.unit)
+        return assemble(self._backend, matrix.columns, matrix.rows(cupy), matrix.values, shape)
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
-        rows = self._columns if transpose else self._rows
+        transpose = transpose and not self._symmetric
+        narrow = len(x) <= self._narrow and x.dtype == np.float32
+        key = (transpose, self._n_panels(x.shape[1], self._narrow) if narrow else 1)
+        if key not in self._arranged:
+            self._arranged[key] = Panels(self._transposed if transpose else self._matrix, self.unit, key[1])
         for group in fused.in_groups(x, out, _WIDEST_BYTES // x.itemsize):
-            rows.multiply(*group)
+            self._arranged[key].multiply(*group)

@@ -21,10 +21,13 @@ _local = threading.local()
 
 def upload(array: np.ndarray, dtype: Any = None) -> Array:
     dtype = np.dtype(dtype or array.dtype).newbyteorder("=")
-    if array.nbytes < _THREADED_FROM_BYTES:
-        return cupy.asarray(np.asarray(array, dtype, order="C"))
     out = cupy.empty(array.shape, dtype)
-    _copy(array.reshape(-1), out.reshape(-1), to_device=True)
+    if array.nbytes >= _THREADED_FROM_BYTES:
+        _copy(array.reshape(-1), out.reshape(-1), to_device=True)
+    elif array.size:
+        # Far quicker than cupy.asarray. The driver has read ordinary memory when it returns.
+        staged = np.array(array, dtype, order="C")
+        out.data.copy_from_host_async(staged.ctypes.data, staged.nbytes)
     return out
 
 

@@ -1,5 +1,6 @@
 """A device array: NumPy does the work, under CuPy's rules."""
 
+import ctypes
 import operator
 from types import SimpleNamespace
 
@@ -87,8 +88,16 @@ class ndarray:
     mT = property(lambda self: wrap(self._data.mT))
     real = property(lambda self: wrap(self._data.real))
     base = property(lambda self: wrap(self._data.base))
-    data = property(lambda self: SimpleNamespace(ptr=self._data.ctypes.data))
     device = property(lambda self: Device(self._device))
+
+    @property
+    def data(self):
+        def copy_from_host_async(mem, size, stream=None):
+            assert self._data.flags.c_contiguous and size <= self._data.nbytes
+            ctypes.memmove(self._data.ctypes.data, mem, size)
+            machine.tally.uploads.append(size)
+
+        return SimpleNamespace(ptr=self._data.ctypes.data, copy_from_host_async=copy_from_host_async)
 
     @property
     def flags(self):
