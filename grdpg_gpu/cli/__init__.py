@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from grdpg_gpu import __version__
-from grdpg_gpu.cli import cluster, doctor, embed, info, terminal
+from grdpg_gpu.cli import cluster, doctor, embed, info, memberships, simulate, terminal
 from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
 from grdpg_gpu.cli.options import with_groups
 from grdpg_gpu.errors import GrdpgError, InputError
@@ -19,6 +19,7 @@ COMMANDS: list[Callable[..., None]] = [
     info.info,
     embed.embed,
     cluster.cluster,
+    memberships.memberships,
     doctor.doctor,
 ]
 
@@ -50,6 +51,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     )
     for command in COMMANDS:
         app.command()(with_groups(command))
+    app.add_typer(simulate.group())
     try:
         with terminal.showing_progress():
             typer.main.get_command(app).main(arguments, prog_name="grdpg")

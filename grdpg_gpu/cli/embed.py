@@ -35,6 +35,9 @@ def embed(
     dtype: Annotated[
         Literal["float32", "float64"], typer.Option(help="Of the output.")
     ] = "float32",
+    errors: Annotated[
+        bool, typer.Option("--errors", help="Add each coordinate's standard error: se1,…,sed.")
+    ] = False,
     seed: Seed = 0,
     *,
     outputs: Outputs,
@@ -45,6 +48,12 @@ def embed(
 
     outputs.check(inputs.files())
     graph = inputs.read()
+    if errors:
+        from grdpg_gpu.inference.alignment import check_undirected
+        from grdpg_gpu.inference.uncertainty import check_covered
+
+        check_undirected("--errors", graph)
+        check_covered("--errors", matrix, order, graph.weighted, n_components)
     result = gg.embed(
         graph,
         n_components,
@@ -59,6 +68,8 @@ def embed(
         random_state=seed,
     )
     values = numbered("x", result.positions)
+    if errors:
+        values |= numbered("se", gg.standard_errors(result))
     if graph.directed:
         values |= numbered("y", result.right_positions)
     right_values = numbered("x", result.right_positions) if graph.bipartite else {}

@@ -9,16 +9,21 @@ from grdpg_gpu.embedding import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs
 from grdpg_gpu.geometry.group import aligning
+from grdpg_gpu.graph import Graph
+
+
+def check_undirected(job: str, graph: Graph) -> None:
+    if not graph.symmetric:
+        kind = "bipartite" if graph.bipartite else "directed"
+        raise InputError(f"{job} does not cover a {kind} graph. Read it as undirected.")
 
 
 def signs_of(embedding: Any, job: str) -> np.ndarray:
     """The diagonal of I_pq, if the embedding estimates the positions of an undirected model."""
     if not isinstance(embedding, Embedding):
         raise InputError(f"{job} takes an Embedding, not {type(embedding).__name__}. Call embed.")
-    graph, signs = embedding.graph, np.sign(embedding.eigenvalues.tolist())
-    if not graph.symmetric:
-        kind = "bipartite" if graph.bipartite else "directed"
-        raise InputError(f"{job} does not cover a {kind} graph. Read it as undirected.")
+    check_undirected(job, embedding.graph)
+    signs = np.sign(embedding.eigenvalues.tolist())
     if embedding.matrix.endswith("laplacian"):
         raise InputError(
             f"{job} does not cover matrix={embedding.matrix!r}, whose rows are not latent "

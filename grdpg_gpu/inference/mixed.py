@@ -13,7 +13,7 @@ from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, cross, each_chunk
 from grdpg_gpu.geometry.simplex import fit_simplex, onto_simplex
-from grdpg_gpu.inference.alignment import signs_of
+from grdpg_gpu.inference.alignment import check_undirected, signs_of
 from grdpg_gpu.inference.noise import Noise
 from grdpg_gpu.readers import as_graph
 
@@ -143,9 +143,7 @@ def _embedding(
     graph = (
         given.graph if given else as_graph(source, backend=backend, directed=directed).on(backend)
     )
-    if not graph.symmetric:
-        kind = "bipartite" if graph.bipartite else "directed"
-        raise InputError(f"memberships does not cover a {kind} graph. Read it as undirected.")
+    check_undirected("memberships", graph)
     if graph.has_negative_weights:
         raise InputError("memberships does not cover negative weights. Ignore the weights.")
     notes = []
