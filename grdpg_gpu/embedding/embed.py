@@ -99,7 +99,7 @@ def embed(
         )
     scaled = not matrix.endswith("laplacian") if scaled is None else scaled
     with graph.backend.working("hold the positions"):
-        left, right = _positions(graph, found, scaled, np.dtype(dtype))
+        left, right = positions_of(graph, found, scaled, np.dtype(dtype))
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
         left, right, values, found.convergence, graph, matrix, found.order, scaled, found.tau, tol,
@@ -107,7 +107,7 @@ def embed(
     )  # fmt: skip
 
 
-def _positions(graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype) -> tuple[Array, Array]:
+def positions_of(graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype) -> tuple[Array, Array]:
     backend, vectors = graph.backend, found.vectors
     scales = np.sqrt(abs(found.values)) if scaled else np.ones(len(vectors))
     limits = np.finfo(dtype)

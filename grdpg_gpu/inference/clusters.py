@@ -13,7 +13,7 @@ from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
-from grdpg_gpu.embedding.embed import _positions
+from grdpg_gpu.embedding.embed import positions_of
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference import recipe
@@ -24,7 +24,6 @@ from grdpg_gpu.inference.rows import (
     Labelling,
     Rows,
     from_neighbors,
-    has_negative_weights,
     label_rows,
     label_sound,
     matching,
@@ -190,7 +189,7 @@ def _first_embedding(start: recipe.Start) -> Embedding:
     graph, matrix, _, tol, found = start
     with graph.backend.working("hold the positions"):
         dtype = np.dtype(np.float32 if matrix == "regularized" else np.float64)
-        left, right = _positions(graph, found, True, dtype)
+        left, right = positions_of(graph, found, True, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
         left, right, values, found.convergence, graph, matrix, found.order, True, found.tau,
@@ -209,7 +208,7 @@ def _embed(
     if n_components is None and k:
         n_components = min(k, *graph.adjacency.shape)
     if matrix is None:
-        regularize = method == "auto" and not has_negative_weights(graph)
+        regularize = method == "auto" and not graph.has_negative_weights
         matrix = "regularized" if regularize else "adjacency"
     return embed(graph, n_components, matrix=matrix, random_state=seed)
 
@@ -238,7 +237,7 @@ def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Lab
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
         sides = [on_sphere(graph.backend, rows) for rows in sides]
     found = label_rows(graph, sides, k, labeller)
-    if has_negative_weights(graph):
+    if graph.has_negative_weights:
         return found
     return found._replace(labels=BlockModel(graph, k).refine(found.labels))
 

@@ -22,7 +22,6 @@ from grdpg_gpu.inference.rows import (
     Labeller,
     Labelling,
     Rows,
-    has_negative_weights,
     label_rows,
     node_rows,
     on_sphere,
@@ -68,7 +67,7 @@ def tempered(graph: Graph) -> tuple[Graph, float]:
 
 def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
     """Find the first K pairs. If K is left out, those that stand out of the noise decide."""
-    matrix = "adjacency" if has_negative_weights(graph) else "regularized"
+    matrix = "adjacency" if graph.has_negative_weights else "regularized"
     if k is None:
         found = signal(graph, tol=_TOL, seed=seed)
         if len(found.values) > 1:

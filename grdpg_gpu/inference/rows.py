@@ -89,7 +89,7 @@ def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
     list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
     excess = errors - tol * lengths
     sound = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
-    if sound.all() or has_negative_weights(basis.graph):
+    if sound.all() or basis.graph.has_negative_weights:
         return sound
     # One row of noise can pass by chance, but not together with its neighbours.
     return sound & (_step(basis.graph, operator, excess[None].astype(x.dtype), side)[0] <= 0)
@@ -106,11 +106,6 @@ def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
     there(x, between)
     back(between, image)
     return image
-
-
-def has_negative_weights(graph: Graph) -> bool:
-    values = graph.adjacency.values
-    return values is not None and float(values.min()) < 0
 
 
 def on_sphere(backend: Backend, rows: Rows) -> Rows:
