@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 from grdpg_gpu import __version__
-from grdpg_gpu.cli import cluster, doctor, embed, info, memberships, simulate, terminal
+from grdpg_gpu.cli import (
+    anomalies,
+    cluster,
+    doctor,
+    embed,
+    info,
+    links,
+    memberships,
+    place,
+    simulate,
+    snapshots,
+    terminal,
+)
 from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
 from grdpg_gpu.cli.options import with_groups
 from grdpg_gpu.errors import GrdpgError, InputError
@@ -18,8 +30,12 @@ from grdpg_gpu.errors import GrdpgError, InputError
 COMMANDS: list[Callable[..., None]] = [
     info.info,
     embed.embed,
+    place.place,
     cluster.cluster,
     memberships.memberships,
+    links.links,
+    anomalies.anomalies,
+    snapshots.snapshots,
     doctor.doctor,
 ]
 

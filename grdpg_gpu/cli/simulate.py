@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from grdpg_gpu.cli import terminal
+from grdpg_gpu.cli.enterprise import enterprise
 from grdpg_gpu.cli.options import Json, Seed, show_json, with_groups
 from grdpg_gpu.cli.summary import counted
 from grdpg_gpu.errors import InputError
@@ -282,6 +283,7 @@ MODELS: list[Callable[..., None]] = [
     rdpg,
     grdpg,
     hoff,
+    enterprise,
 ]
 
 

@@ -37,8 +37,8 @@ class Placement:
 def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, Any]) -> Placement:
     if side not in ("source", "target"):
         raise InputError(f"side must be 'source' or 'target', not {side!r}.")
-    known, kind = embedding.graph, type(new_edges)
-    is_frame = hasattr(kind, "columns") or hasattr(kind, "schema")
+    known = embedding.graph
+    is_frame = hasattr(type(new_edges), "schema") or hasattr(new_edges, "columns")
     if hasattr(new_edges, "shape") and not is_frame:
         rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges
         new = Graph.from_matrix(rows, bipartite=True, backend=known.backend)

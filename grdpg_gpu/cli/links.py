@@ -1,0 +1,113 @@
+"""``grdpg links``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import grdpg_gpu as gg
+from grdpg_gpu.cli.logs import LogInputs, summarize
+from grdpg_gpu.cli.options import Dimension, Outputs, Seed
+from grdpg_gpu.cli.summary import Summary, counted
+from grdpg_gpu.errors import InputError
+
+
+def links(
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Find each node's best new partners.")
+    ] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(metavar="FILE", readable=False, help="Score these pairs.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Evaluate on what came after this time, or such as 70%."),
+    ] = None,
+    method: Annotated[
+        Literal["blend", "grdpg"],
+        typer.Option(help="A fitted probability, or the embedding's bare score."),
+    ] = "blend",
+    n_components: Dimension = None,
+    matrix: Annotated[
+        Literal["regularized", "adjacency", "normalized"] | None,
+        typer.Option(help="For bare scores. Left out, regularized."),
+    ] = None,
+    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="For precision at k.")] = 10,
+    roc: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --split, write the ROC curves.")
+    ] = None,
+    seed: Seed = 0,
+    *,
+    outputs: Outputs,
+    inputs: LogInputs,
+) -> None:
+    """Predict new edges: source,target,score."""
+    from grdpg_gpu.cli.output import check_table_path
+    from grdpg_gpu.readers.events import as_log
+    from grdpg_gpu.readers.lists import check_first_pair, read_pairs
+
+    if [top, pairs, split].count(None) != 2:
+        raise InputError("Give one of --top N, --pairs FILE and --split TIME.")
+    outputs.check([*inputs.files(), *([pairs] if pairs else [])])
+    if roc:
+        if split is None or (outputs.output and roc.resolve() == outputs.output.resolve()):
+            raise InputError("--roc needs --split, and a file of its own.")
+        check_table_path(roc, inputs.files())
+    given, doubtful = read_pairs(pairs, inputs.encoding) if pairs else (None, False)
+    log = as_log(inputs.edges, split=split, **inputs.options())
+    if pairs and given and doubtful:
+        check_first_pair(pairs, given, [log.nodes, log.right_nodes if log.bipartite else log.nodes])
+    result = gg.links(
+        log, top=top, pairs=given, split=split, method=method, n_components=n_components,
+        matrix=matrix, k=k, backend=inputs.backend, random_state=seed, date_order=inputs.date_order,
+    )  # fmt: skip
+    columns = {"source": result.sources, "target": result.targets, "score": result.scores}
+    summary = summarize(log, result.backend).add(
+        f"Scored {counted(len(result.scores), 'pair')} by the {method} method on {result.backend}.",
+        result.notes,
+        backend=result.backend,
+        method=method,
+        weights=result.weights,
+    )
+    if result.recall is not None:
+        found = f"The search found {result.recall:.1%} of the best partners of sampled nodes."
+        summary.add(
+            "The search was exact." if result.exact else found,
+            recall=result.recall,
+            exact=result.exact,
+        )
+    if result.evaluation:
+        columns["appeared"] = result.evaluation.appeared.astype(int)
+        _add_evaluation(summary, result.evaluation)
+        if roc:
+            _write_roc(result.evaluation.roc, roc)
+    outputs.write(columns, summary)
+
+
+def _add_evaluation(summary: Summary, evaluation: Any) -> None:
+    left_out = (
+        f"Left out, because a node was new too: {counted(evaluation.n_unforeseeable, 'pair')}."
+    )
+    summary.add(
+        f"Learned from {counted(evaluation.n_training, 'pair')}, and tested on "
+        f"{counted(evaluation.n_new, 'new one')}.",
+        [left_out] if evaluation.n_unforeseeable else [],
+        auc=evaluation.auc,
+        precision_at_k=evaluation.precision,
+        k=evaluation.k,
+    )
+    summary.add(f"  {'predictor':<16}AUC    precision at {evaluation.k}")
+    for name, auc in evaluation.auc.items():
+        summary.add(f"  {name:<16}{auc:.3f}  {evaluation.precision[name]:.3f}")
+
+
+def _write_roc(curves: dict[str, Any], path: Path) -> None:
+    import numpy as np
+
+    from grdpg_gpu.cli.output import write_table
+
+    names = np.repeat(list(curves), [len(false) for false, _ in curves.values()])
+    false, true = np.hstack(list(curves.values()))
+    write_table(
+        {"predictor": names, "false_positive_rate": false, "true_positive_rate": true}, path
+    )

@@ -1,0 +1,66 @@
+"""What the commands on event logs share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from grdpg_gpu.cli.options import Inputs, _input
+from grdpg_gpu.cli.summary import Summary, counted
+from grdpg_gpu.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogInputs(Inputs):
+    time: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
+    since: Annotated[str | None, _input(metavar="TIME", help="Keep events from then on.")] = None
+    until: Annotated[str | None, _input(metavar="TIME", help="Keep events before then.")] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, _input(help="How to read a date such as 01/02/2024.")
+    ] = None
+    format: Annotated[
+        Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
+        _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of ``read_events``."""
+        from grdpg_gpu.backends import get_backend
+
+        if self.unweighted and self.weight is not None:
+            raise InputError("Give --weight or --unweighted, not both.")
+        get_backend(self.backend)  # Fails before a long read, not after it.
+        options = {k: v for k, v in vars(self).items() if k not in ("edges", "unweighted")}
+        options["weight"] = False if self.unweighted else self.weight
+        options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter
+        return options
+
+
+def summarize(log: Any, backend: str) -> Summary:
+    """Start a summary with ``Events``, or with a ``Graph`` if there were no times."""
+    if not hasattr(log, "records"):
+        return Summary().add_graph(log)
+    n_pairs, (start, end) = len(log.pairs().rows), map(log.spell, log.span)
+    kind = "bipartite" if log.bipartite else "directed" if log.directed else "undirected"
+    loops = f"Dropped {counted(log.n_loops, 'event')} from a node to itself."
+    return Summary().add(
+        f"Read {counted(log.n_events, 'event')} from {start} to {end}, on "
+        f"{counted(n_pairs, 'pair')} of {counted(log.n_nodes, 'node')}: {kind}.",
+        [*([loops] if log.n_loops else []), *log.notes],
+        n_nodes=log.n_nodes,
+        n_edges=n_pairs,
+        n_events=log.n_events,
+        directed=log.directed,
+        bipartite=log.bipartite,
+        n_loops=log.n_loops,
+        backend=backend,
+    )
+
+
+def time_column(times: Any, log: Any) -> Any:
+    """Times as the log has them: dates, whole numbers or other numbers."""
+    import numpy as np
+
+    whole = bool((times == times.round()).all() and (abs(times) < 2**63).all())
+    if log.dated:
+        ticks = (times * 1e6).round().astype("M8[us]")
+        return np.datetime_as_string(ticks, "s" if whole else "us", "UTC")
+    return times.astype(np.int64) if whole else times

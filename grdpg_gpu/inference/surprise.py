@@ -1,0 +1,228 @@
+"""A p-value for each new edge, under a model of the rate at which unseen pairs connect."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array
+from grdpg_gpu.graph.events import Records
+from grdpg_gpu.inference.combiners import any_of
+from grdpg_gpu.inference.history import History, entries_of, on_backend
+
+EXACT_TERMS = 1 << 27
+"""Sums over targets are exact while the new edges times the targets are no more than this."""
+_FEWEST_LANDMARKS = 2048
+_TIE = 1e-5
+_PRIOR_EDGES = 10.0  # How many held-out edges the starting mixture is worth.
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """λ_ij = w₀·max(xᵢᵀyⱼ, 0) + activityᵢ·Σ_c w_c·appeal_cj, from the pairs of ``history``."""
+
+    history: History
+    weights: np.ndarray
+    activity: np.ndarray
+    appeals: np.ndarray
+    """(kinds, targets), each row summing to 1: by popularity, lately, and for being unseen."""
+    factors: tuple[Array, Array] | None
+
+    @classmethod
+    def of(cls, history: History, present: np.ndarray, n_components: int | None) -> "Rates":
+        """``present`` marks the targets that exist. Without a dimension, popularity is all."""
+        degrees = history.degrees(1)
+        appeals = np.array([degrees + 0.5, history.degrees(1, 0.1), degrees == 0]) * present
+        appeals /= appeals.sum(axis=1, keepdims=True).clip(1e-300)
+        factors = history.embedded(n_components)[:2] if n_components else None
+        weights = np.array([0.8, 0.1, 0.08, 0.02] if n_components else [0.0, 1.0, 0.0, 0.0])
+        return cls(history, weights, history.degrees(0) + 0.5, appeals, factors)
+
+    def fitted(self, new: History) -> "Rates":
+        """Choose the mixture that best explains which targets these later edges went to."""
+        rows, columns, _ = new.arcs
+        sources, owners = np.unique(rows, return_inverse=True)
+        terms, masses = self._terms(rows, columns), self.masses(sources)[:, owners]
+        weights = start = self.weights
+        typical = masses.mean(axis=1) / (start @ masses).mean()
+        for _ in range(100):  # Each step raises the likelihood, as in EM.
+            found = (
+                weights * (terms / (weights @ terms)).sum(axis=1) + _PRIOR_EDGES * start * typical
+            )
+            offered = (masses / (weights @ masses)).sum(axis=1) + _PRIOR_EDGES * typical
+            weights = np.divide(found, offered, out=start.copy(), where=offered > 0)
+            weights /= weights.sum()
+        return replace(self, weights=weights)
+
+    def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.weights @ self._terms(rows, columns)
+
+    def _terms(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.vstack(
+            [self._scores(rows, columns).clip(0), self.activity[rows] * self.appeals[:, columns]]
+        )
+
+    def _scores(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        backend = self.history.backend
+        if self.factors is None or not len(rows):
+            return np.zeros(len(rows))
+        ends = (backend.asarray(end, np.int64) for end in (rows, columns))
+        return backend.to_host(backend.pair_scores(*self.factors, *ends))
+
+    def masses(self, sources: np.ndarray) -> np.ndarray:
+        """Each term of the mixture, summed over each source's unseen targets."""
+        backend, taken = self.history.backend, self.history.taken[sources]
+        known = taken @ self.appeals.T
+        simple = self.activity[sources] * (self.appeals.sum(axis=1) - known).T.clip(0)
+        if self.factors is None:
+            return np.vstack([np.zeros(len(sources)), simple])
+        targets, sizes = self._landmarks(len(sources))
+        left, right = (
+            self.factors[0][backend.asarray(sources)],
+            self.factors[1][backend.asarray(targets)].T,
+        )
+        closed, sizes = on_backend(backend, taken[:, targets]), backend.asarray(sizes, np.float32)
+
+        def sums(part: slice) -> Array:
+            tile = backend.xp.maximum(left[part] @ right, 0)
+            owners, entries = entries_of(
+                backend.xp, closed.offsets, backend.xp.arange(part.start, part.stop)
+            )
+            tile[owners, closed.columns[entries]] = 0
+            return tile @ sizes
+
+        return np.vstack([self._in_tiles(sums, len(sources), len(targets)), simple])
+
+    def _landmarks(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Targets to sum over, and how many each stands for: all, or a sample by popularity."""
+        present = self.appeals[0] > 0
+        count = max(_FEWEST_LANDMARKS, EXACT_TERMS // max(n_rows, 1))
+        if present.sum() <= count:
+            return np.flatnonzero(present), np.ones(present.sum())
+        chances = (count * self._intruders_choice()).clip(max=1)
+        order = np.random.default_rng([self.history.seed, 3]).permutation(len(chances))
+        steps = np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0)
+        targets = np.sort(order[steps > 0])
+        return targets, 1 / chances[targets]
+
+    def _intruders_choice(self) -> np.ndarray:
+        """Half by popularity, and half blindly."""
+        present = self.appeals[0] > 0
+        return (self.appeals[0] + present / present.sum()) / 2
+
+    def _in_tiles(self, function: Callable[[slice], Array], n_rows: int, width: int) -> np.ndarray:
+        backend = self.history.backend
+        height = max(1, (1 << (17 if backend.name == "cpu" else 25)) // width)
+        parts = (slice(at, min(at + height, n_rows)) for at in range(0, n_rows, height))
+        return backend.to_host(backend.xp.concatenate(list(backend.map(function, parts)), axis=-1))
+
+    def destination_p(self, rows: np.ndarray, columns: np.ndarray, draws: Any) -> np.ndarray:
+        """The chance that a source's next new target is as odd as each of these, taken in order.
+
+        With an embedding, a target is odder the lower its rate is beside an intruder's chance of
+        choosing it, so a popular server of another department counts. Without, the lower its rate.
+        """
+        from scipy.sparse import csr_array
+
+        backend, xp = self.history.backend, self.history.backend.xp
+        targets, sizes = self._landmarks(len(rows))
+        scales = (
+            1 / self._intruders_choice().clip(1e-20)
+            if self.factors
+            else np.ones(self.history.shape[1])
+        )
+        # A target is closed to an edge if it was taken in training, or by that edge or one before.
+        turns = csr_array((np.arange(len(rows)) + 2.0, (rows, columns)), self.history.shape)
+        turns = (turns + self.history.taken)[:, targets]
+        closed, turn_taken = on_backend(backend, turns), backend.asarray(turns.data - 2)
+        own = self.at(rows, columns)
+        bars, source_of = backend.asarray(own * scales[columns], np.float32), backend.asarray(rows)
+        activity, appeal = (
+            backend.asarray(self.activity, np.float32),
+            self.weights[1:] @ self.appeals,
+        )
+        appeal = backend.asarray((appeal * scales)[targets], np.float32)
+        unscaled = backend.asarray(sizes / scales[targets], np.float32)
+        if self.factors:
+            stretch = backend.asarray(self.weights[0] * scales[targets], np.float32)
+            left, right = self.factors[0], self.factors[1][backend.asarray(targets)].T * stretch
+
+        def sums(part: slice) -> Array:
+            sources = source_of[part]
+            tile = activity[sources][:, None] * appeal
+            if self.factors:
+                tile += xp.maximum(left[sources] @ right, 0)
+            owners, entries = entries_of(xp, closed.offsets, sources)
+            gone = turn_taken[entries] <= owners + part.start
+            tile[owners[gone], closed.columns[entries[gone]]] = 0
+            limits = (bars[part][:, None] * factor for factor in (1 - _TIE, 1 + _TIE))
+            return xp.stack(
+                [*((tile * (tile < limit)) @ unscaled for limit in limits), tile @ unscaled]
+            )
+
+        below, up_to, total = self._in_tiles(sums, len(rows), len(targets)).astype(np.float64)
+        return ((below + draws * (up_to - below + own)) / (total + own)).clip(max=1)
+
+    def waiting_p(
+        self, rows: np.ndarray, columns: np.ndarray, times: np.ndarray, span: tuple[float, float]
+    ) -> np.ndarray:
+        """The chance that each edge forms this soon, given that it forms within the span."""
+        instants = np.unique(np.append(times, span))
+        tick = np.diff(instants).min() if len(instants) > 1 else 1.0  # Times are rounded down.
+        total = self.weights @ self.masses(np.arange(self.history.shape[0])).sum(axis=1)
+        expected = self.at(rows, columns) * len(rows) / total
+        waited = (times - span[0] + tick / 2) / (span[1] - span[0] + tick)
+        return np.expm1(-expected * waited) / np.expm1(-expected)
+
+
+def dirichlet_log_p(
+    past: Records, later: Records, shape: tuple[int, int], draws: Any
+) -> np.ndarray:
+    """How unlikely each later pair's source is at its target, given the events before the split.
+
+    A target draws source k with chance (α·G(k) + N_k) / (α + N), where G is the share of all
+    events that k sent. A pair's events are combined by Tippett's rule.
+    """
+    shares = np.bincount(past.rows, past.counts, shape[0]) + 0.5
+    shares /= shares.sum()
+    totals = np.bincount(past.columns, past.counts, shape[1])
+    alpha = _concentration(totals, np.bincount(past.columns, minlength=shape[1]))
+    at = np.searchsorted(past.keys, later.keys).clip(max=len(past.rows) - 1)
+    counts = np.where(past.keys[at] == later.keys, past.counts[at], 0)
+    # In units of α, a source's weight is G(k), raised at the targets that it has contacted.
+    own, plain = shares[later.rows] + counts / alpha[later.columns], shares[past.rows]
+    raised = plain + past.counts / alpha[past.columns]
+    ends = []
+    for bar in (own * (1 - 1e-9), own * (1 + 1e-9)):
+        everyone = _mass_under(np.zeros(shape[0], int), shares, 0 * later.columns, bar)
+        with_counts, without = (
+            _mass_under(past.columns, x, later.columns, bar) for x in (raised, plain)
+        )
+        ends.append((everyone - without).clip(0) + with_counts)
+    p = (ends[0] + draws * np.maximum(ends[1] - ends[0], own)) / (
+        1 + (totals / alpha)[later.columns]
+    )
+    return any_of(np.log(p.clip(max=1)), later.counts)
+
+
+def _concentration(totals: np.ndarray, n_sources: np.ndarray) -> np.ndarray:
+    """The α at which each target expects its number of distinct sources, α·log(1 + N / α)."""
+    low, high = np.full(len(totals), 1e-3), np.full(len(totals), 1e6)
+    for _ in range(30):
+        alpha = np.sqrt(low * high)
+        few = alpha * np.log1p((totals + 1) / alpha) < n_sources + 0.5
+        low, high = np.where(few, alpha, low), np.where(few, high, alpha)
+    return alpha
+
+
+def _mass_under(
+    groups: np.ndarray, values: np.ndarray, asked: np.ndarray, bars: np.ndarray
+) -> np.ndarray:
+    """Sum the values of group ``asked[i]`` that are under ``bars[i]``."""
+    keys = np.sort(groups + 1j * values)  # Complex numbers sort by their real part first.
+    # Each group is summed in its own unit, so that a large one does not drown the next.
+    units = np.bincount(groups, values, asked.max(initial=0) + 1)
+    sums = np.append(0, np.cumsum(keys.imag / units[keys.real.astype(int)], dtype=np.longdouble))
+    found = sums[np.searchsorted(keys, asked + 1j * bars)] - sums[np.searchsorted(keys, asked + 0j)]
+    return found.astype(np.float64) * units[asked]

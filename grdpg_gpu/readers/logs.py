@@ -1,0 +1,124 @@
+"""The logs of Los Alamos and of Zeek, as tables with the headings time, source and target."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+
+from grdpg_gpu.backends.cpu.threads import ordered_map
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
+from grdpg_gpu.readers.files import count
+from grdpg_gpu.readers.layout import Layout
+from grdpg_gpu.readers.tables import Batch, Table
+from grdpg_gpu.readers.text import Head, TextTable
+
+T = TypeVar("T")
+
+_LANL = {
+    "lanl-auth": "time source-user target-user source target package logon orientation outcome",
+    "lanl-flows": "time duration source source-port target target-port protocol packets bytes",
+    "lanl-netflow": "time duration source target protocol source-port target-port source-packets "
+    "target-packets source-bytes target-bytes",
+    "lanl-redteam": "time user source target",
+}
+_ZEEK = {"ts": "time", "id.orig_h": "source", "id.resp_h": "target"}
+MISSING = dict.fromkeys(_LANL, "?") | {"zeek": "-"}
+"""Each format, and what it writes for a host that is not known."""
+
+
+def open_log(head: Head, format: str) -> Table | None:
+    """None if the file has no rows."""
+    name, lines = head.file.name, [line.strip("\r\n") for line in head.lines]
+    rows = [line for line in lines if line.strip() and line[0] != "#"]
+    if not rows:
+        return None
+    if format in _LANL:
+        headings, delimiter = _LANL[format].split(), ","
+    elif rows[0].startswith("{"):
+        return _open_json(head, rows[0])
+    else:
+        fields = next((line.split("\t")[1:] for line in lines if line.startswith("#fields\t")), [])
+        _check_zeek_fields(name, fields)
+        headings, delimiter = [_ZEEK.get(field, field) for field in fields], "\t"
+    cells = [row.split(delimiter) for row in rows]
+    whole = [row for row in cells if len(row) == len(headings)]
+    # LANL's auth and flows files are as wide as each other, but only flows have durations.
+    if not whole or (len(headings) == 9 and whole[0][1].isdecimal() != (headings[1] == "duration")):
+        raise InputError(
+            f"{name} starts with {rows[0][:80]!r}, but --format {format} has the columns "
+            f"{', '.join(headings)}."
+        )
+    return TextTable(
+        name=name,
+        headings=headings,
+        samples=[list(column) for column in zip(*whole, strict=True)],
+        delimiter=delimiter,
+        file=head.file,
+        layout=Layout(delimiter, "#", len(headings), []),
+        blocks=head.blocks,
+        first_line=1,
+    )
+
+
+def _check_zeek_fields(name: str, fields: Sequence[str]) -> None:
+    if not set(_ZEEK) <= set(fields):
+        raise InputError(
+            f"{name} is not a Zeek conn.log: that has the fields {', '.join(_ZEEK)}, in a #fields "
+            "line or in JSON."
+        )
+
+
+@dataclass(kw_only=True)
+class _JsonTable(Table):
+    head: Head
+    fields: list[pa.Field]
+
+    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+        schema = pa.schema([self.fields[column] for column in columns])
+        return ordered_map(lambda job: convert(self._read(schema, *job)), self._numbered())
+
+    def _numbered(self) -> Iterator[tuple[bytes, int]]:
+        line = 1
+        for block in self.head.blocks:
+            self.share_read = self.head.file.share_read
+            if not block.isspace():
+                yield block, line
+            line += count(block, b"\n")
+
+    def _read(self, schema: pa.Schema, block: bytes, line: int) -> Batch:
+        import pyarrow.json as pj
+
+        def where(row: int) -> str:
+            filled = [at for at, text in enumerate(block.splitlines()) if text.strip()]
+            return f"{self.name}, line {line + filled[min(row, len(filled) - 1)]:,}"
+
+        try:
+            table = pj.read_json(
+                pa.py_buffer(block),
+                pj.ReadOptions(use_threads=False, block_size=len(block) + 1),
+                pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+        except pa.ArrowInvalid as error:
+            fault, _, row = str(error).partition(" in row ")
+            raise InputError(f"{where(int(row or 0))}: {fault} Mend or remove that line.") from None
+        return Batch([column.combine_chunks() for column in table], where)
+
+
+def _open_json(head: Head, line: str) -> Table:
+    try:
+        first = json.loads(line)
+    except (ValueError, RecursionError):
+        first = {}
+    _check_zeek_fields(head.file.name, list(first))
+    kinds = {key: arrow.TEXT if isinstance(x, str) else pa.float64() for key, x in first.items()}
+    return _JsonTable(
+        name=head.file.name,
+        headings=[_ZEEK.get(key, key) for key in first],
+        samples=[[str(value)] for value in first.values()],
+        head=head,
+        fields=[pa.field(*kind) for kind in kinds.items()],
+    )

@@ -1,0 +1,158 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import grdpg_gpu as gg
+from grdpg_gpu.graph.events import Records
+from grdpg_gpu.inference import surprise
+from grdpg_gpu.inference.combiners import COMBINERS
+from grdpg_gpu.inference.history import History
+from grdpg_gpu.inference.volume import Volume
+
+
+@cache
+def company(n_sources=200, n_targets=150, n_intruders=2, seed=0):
+    log = gg.sample_enterprise(
+        n_sources, n_targets, n_departments=3, n_intruders=n_intruders, reach=10, random_state=seed
+    )
+    return log, log.events
+
+
+def test_intruders_come_first_with_the_edges_that_gave_them_away(backend):
+    log, events = company()
+    found = gg.anomalies(events, log.split, n_components=3, backend=backend)
+
+    assert sorted(found.ranks_of(log.intruders)) == [1, 2] and found.calibrated
+    assert found.backend == backend.name and len(found.sources) == 200
+    attacks = set(zip(*(log.names[end] for end in log.attacks[1:]), strict=True))
+    assert set(zip(found.edges.sources[:5], found.edges.targets[:5], strict=True)) <= attacks
+    assert (np.diff(found.log_p_values) >= 0).all() and found.ranks_of(["C350"]).tolist() == [0]
+
+
+def test_few_clean_hosts_raise_an_alarm():
+    log, events = company(2000, 600, 0)
+    assert 0.001 < np.mean(gg.anomalies(events, log.split).p_values < 0.01) <= 0.02
+
+
+@pytest.mark.parametrize("model", ["embedding", "plain", "dirichlet"])
+def test_a_scanner_first_seen_after_the_split_is_ranked(model):
+    log, _ = company(n_intruders=0)
+    times, sources, targets = map(np.concatenate, zip(*log.batches(), strict=True))
+    scan = np.full(90, log.split + 5), np.full(90, 999), np.arange(300, 390)
+    times, sources, targets = map(np.append, (times, sources, targets), scan)
+
+    found = gg.anomalies(gg.Events.from_edges(sources, targets, times), log.split, model=model)
+
+    assert (found.sources[0], found.is_new[0], found.n_new_edges[0]) == (999, True, 90)
+
+
+@pytest.mark.parametrize("n_components", [None, 3])
+def test_destination_p_values_are_their_definition(backend, n_components):
+    _, events = company(60, 60, 0)
+    whole = History.of(events, backend, 0)
+    earlier, later = whole.cut(whole.time_at(0.7))
+    with backend.working("test"):
+        rates = surprise.Rates.of(earlier, whole.roles[1], n_components)
+        found = rates.destination_p(later.rows, later.columns, 0.5)
+        dense = rates.at(*np.indices(whole.shape).reshape(2, -1)).reshape(whole.shape)
+        masses = rates.weights @ rates.masses(np.arange(60))
+    oddness = dense / (rates.appeals[0] + 1 / 60) if n_components else dense.copy()
+    dense[earlier.taken.toarray() > 0] = 0
+    assert_allclose(masses, dense[:60].sum(axis=1), rtol=1e-4)
+    expected = []
+    for i, j in zip(later.rows, later.columns, strict=True):
+        tied = np.isclose(oddness[i], oddness[i, j], rtol=1e-5, atol=0)
+        expected.append(dense[i] @ np.where(tied, 0.5, oddness[i] < oddness[i, j]) / dense[i].sum())
+        dense[i, j] = 0
+    assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_sampled_targets_give_nearly_the_exact_p_values(backend, monkeypatch):
+    log, events = company()
+    asked = {"n_components": 3, "calibrate": False, "backend": backend}
+    exact = gg.anomalies(events, log.split, **asked).edges
+    monkeypatch.setattr(surprise, "EXACT_TERMS", 0)
+    monkeypatch.setattr(surprise, "_FEWEST_LANDMARKS", 100)
+    sampled = gg.anomalies(events, log.split, **asked).edges
+    p = [np.exp(e.log_p_values[np.argsort(e.sources + e.targets)]) for e in (exact, sampled)]
+    assert 0 < np.mean(abs(p[0] - p[1])) < 0.06
+
+
+@pytest.mark.parametrize("waiting_time", [False, True])
+def test_p_values_are_uniform_when_the_model_is_true(waiting_time):
+    random = np.random.default_rng(0)
+    past = random.random((200, 150)) < random.uniform(0, 0.3, 150)
+    waits = random.exponential(1e3 / np.outer(past.sum(1) + 0.5, past.sum(0) + 0.5))
+    rows, columns = np.nonzero(past | (waits < 0.2))
+    events = gg.Events.from_edges(
+        rows, columns, np.where(past, -1, waits)[rows, columns], bipartite=True
+    )
+
+    found = gg.anomalies(events, 0, model="plain", waiting_time=waiting_time, randomized=True)
+
+    assert stats.kstest(np.exp(found.edges.log_p_values), "uniform").pvalue > 0.01
+    assert stats.kstest(found.p_values, "uniform").pvalue > 0.01
+
+
+def test_dirichlet_p_values_are_their_definition():
+    random = np.random.default_rng(0)
+    counts = random.poisson(3, (2, 12, 9)) * (random.random((2, 12, 9)) < 0.4)
+    past, later = (Records(*np.nonzero(c), None, None, c[c > 0], None) for c in counts)
+    alpha = surprise._concentration(counts[0].sum(0), (counts[0] > 0).sum(0))
+    shares = (counts[0].sum(1) + 0.5) / (counts[0].sum() + 6)
+    chances = (alpha * shares[:, None] + counts[0]) / (alpha + counts[0].sum(0))
+    ends = zip(later.rows, later.columns, strict=True)
+    mid_p = np.array(
+        [chances[:, j] @ (1 + np.sign(chances[i, j] - chances[:, j])) / 2 for i, j in ends]
+    )
+    assert_allclose(
+        np.exp(surprise.dirichlet_log_p(past, later, (12, 9), 0.5)), 1 - (1 - mid_p) ** later.counts
+    )
+
+
+def test_volume_p_values_are_poisson_mid_p_values_that_never_underflow():
+    counts = np.append(np.random.default_rng(0).poisson(3, 500), [900, 901])
+    means, log_p = Volume().test(None, np.ones(502), None, counts)
+    assert means[0] == pytest.approx(3, rel=0.1)
+    expected = stats.poisson.sf(counts, means) + stats.poisson.pmf(counts, means) / 2
+    assert_allclose(np.exp(log_p[:500]), expected[:500], rtol=1e-3)
+    assert -np.inf < log_p[-1] < log_p[-2] < -3000
+
+
+@pytest.mark.parametrize("combiner", COMBINERS)
+def test_a_source_gets_the_combination_of_its_edges(combiner):
+    log, events = company()
+    found = gg.anomalies(events, log.split, model="plain", combiner=combiner)
+    own = found.edges.log_p_values[found.edges.sources == found.sources[0]]
+    assert found.log_p_values[0] == pytest.approx(gg.combine(own, combiner))
+    assert found.log_p_bounds is None or found.log_p_bounds[0] > found.log_p_values[0]
+
+
+@pytest.mark.parametrize("asked", [{}, {"waiting_time": True}, {"model": "dirichlet"}])
+@given(st.lists(st.tuples(*[st.integers(0, 4)] * 3), max_size=12), st.booleans(), st.booleans())
+def test_tiny_logs_rank_every_source(asked, rows, directed, bipartite):
+    rows = [*rows, (0, 1, 0), (0, 1, 4)]
+    events = gg.Events.from_edges(*np.array(rows).T, directed=directed, bipartite=bipartite)
+    found = gg.anomalies(events, 2, **asked)
+    assert (found.log_p_values <= 0).all() and np.isfinite(found.log_p_values).all()
+    assert set(found.sources) >= {a for a, b, _ in rows if a != b}
+
+
+@pytest.mark.parametrize(
+    ("split", "asked", "message"),
+    [
+        (0, {}, "Nothing comes before.*runs from 0 to"),
+        ("2024-01-01", {}, "Nothing comes after"),
+        (9000, {"combiner": "mean"}, "fisher"),
+        (9000, {"model": "dirichlet", "volume": True}, "no waiting times"),
+        (9000, {"model": "plain", "n_components": 2}, "dimension"),
+    ],
+)
+def test_bad_requests_are_refused(split, asked, message):
+    with pytest.raises(gg.InputError, match=message):
+        gg.anomalies(company()[1], split, **asked)
