@@ -13,7 +13,7 @@ from grdpg_gpu.errors import (
 
 if TYPE_CHECKING:
     from grdpg_gpu.embedding import Embedding as Embedding
-    from grdpg_gpu.embedding import embed as embed
+    from grdpg_gpu.embedding.embed import embed as embed
     from grdpg_gpu.embedding.snapshots import Snapshots as Snapshots
     from grdpg_gpu.embedding.snapshots import embed_snapshots as embed_snapshots
     from grdpg_gpu.embedding.storage import load as load

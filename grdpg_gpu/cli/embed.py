@@ -43,8 +43,8 @@ def embed(
     outputs: Outputs,
     inputs: Inputs,
 ) -> None:
-    """Write each node's position: node,x1,…,xd."""
-    from grdpg_gpu.cli.output import node_columns, numbered
+    """Write each node's position: node,x1,…,xd. As Parquet, that is a saved embedding."""
+    from grdpg_gpu.embedding.tables import numbered, position_columns
 
     outputs.check(inputs.files())
     graph = inputs.read()
@@ -67,13 +67,6 @@ def embed(
         backend=inputs.backend,
         random_state=seed,
     )
-    values = numbered("x", result.positions)
-    if errors:
-        values |= numbered("se", gg.standard_errors(result))
-    if graph.directed:
-        values |= numbered("y", result.right_positions)
-    right_values = numbered("x", result.right_positions) if graph.bipartite else {}
-    outputs.write(
-        node_columns(graph.nodes, graph.right_nodes, values, right_values),
-        Summary().add_graph(graph).add_embedding(result),
-    )
+    more = numbered("se", gg.standard_errors(result)) if errors else {}
+    summary = Summary().add_graph(graph).add_embedding(result)
+    outputs.write(position_columns(result, **more), summary, saving=result)

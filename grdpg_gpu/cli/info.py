@@ -8,7 +8,11 @@ from grdpg_gpu.cli.summary import Summary, kind_of
 
 
 def info(inputs: Inputs, json: Json = False) -> None:
-    """Read a graph and describe it."""
+    """Describe a graph, or a saved embedding."""
+    if embedding := inputs.saved():
+        summary = Summary().add_graph(embedding.graph).add_embedding(embedding)
+        show_json(summary.facts) if json else terminal.show(*summary.lines)
+        return
     graph = inputs.read()
     import numpy as np
     from scipy.sparse.csgraph import connected_components

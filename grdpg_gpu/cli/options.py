@@ -17,6 +17,7 @@ from grdpg_gpu.cli.summary import Summary
 from grdpg_gpu.errors import InputError
 
 if TYPE_CHECKING:
+    from grdpg_gpu.embedding import Embedding
     from grdpg_gpu.graph import Graph
 
 
@@ -79,6 +80,18 @@ class Inputs:
 
         return list_files(self.edges)
 
+    def saved(self) -> "Embedding | None":
+        """The embedding, if EDGES is a saved one."""
+        from grdpg_gpu.embedding.storage import is_saved, load
+
+        if len(self.edges) > 1 or not is_saved(self.edges[0]):
+            return None
+        if self != type(self)(edges=self.edges, backend=self.backend):
+            raise InputError(
+                f"{self.edges[0]} is a saved embedding. Leave out the options for reading edges."
+            )
+        return load(self.edges[0], backend=self.backend)
+
     def read(self) -> "Graph":
         from grdpg_gpu.backends import get_backend
         from grdpg_gpu.readers import read_graph
@@ -123,10 +136,15 @@ class Outputs:
 
             check_table_path(self._path, inputs)
 
-    def write(self, columns: dict[str, Any], summary: Summary) -> None:
-        from grdpg_gpu.cli.output import write_table
+    def write(self, columns: dict[str, Any], summary: Summary, saving: Any = None) -> None:
+        """A Parquet file of the positions of the embedding ``saving`` can be loaded again."""
+        from grdpg_gpu.cli.output import is_parquet, write_table
 
-        if self._path or not self.json:
+        if saving is not None and is_parquet(self._path):
+            from grdpg_gpu.embedding.storage import metadata_of
+
+            write_table(columns, self._path, metadata_of(saving))
+        elif self._path or not self.json:
             write_table(columns, self._path)
         terminal.say(*summary.lines, *([f"Wrote {self._path}."] if self._path else []))
         if self.json:

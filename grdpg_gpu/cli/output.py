@@ -2,23 +2,24 @@
 
 import importlib
 import os
-import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pv
 
-from grdpg_gpu import progress
+from grdpg_gpu import atomic, progress
 from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.interrupts import if_stopped
-from grdpg_gpu.errors import GrdpgError, InputError
+from grdpg_gpu.embedding.tables import as_arrow, write_parquet
+from grdpg_gpu.embedding.tables import node_columns as node_columns
+from grdpg_gpu.embedding.tables import numbered as numbered
+from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.files import (
     COMPRESSED,
@@ -30,28 +31,6 @@ from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES
 from grdpg_gpu.readers.text import FORMULA
 
 _BATCH_CELLS = 1 << 18
-
-
-def node_columns(
-    nodes: Any, right_nodes: Any, values: dict[str, Any], right_values: dict[str, Any]
-) -> dict[str, Any]:
-    """A row for each node. If bipartite, targets follow sources, and ``side`` says which."""
-    if right_nodes is None:
-        return {"node": nodes} | values
-    names = [arrow.to_arrow(side) for side in (nodes, right_nodes)]
-    if names[0].type != names[1].type:
-        names = [side.cast(arrow.TEXT) for side in names]
-    sides = arrow.to_arrow(np.repeat([0, 1], [len(nodes), len(right_nodes)]))
-    return (
-        {"node": pa.concat_arrays(names)}
-        | {name: np.concatenate([values[name], right_values[name]]) for name in values}
-        | {"side": arrow.from_texts(["source", "target"]).take(sides)}
-    )
-
-
-def numbered(prefix: str, matrix: Any, first: int = 1) -> dict[str, Any]:
-    """The columns of a matrix as x1, x2, …"""
-    return {f"{prefix}{first + i}": column for i, column in enumerate(matrix.T)}
 
 
 def check_table_path(path: Path, inputs: Sequence[Path]) -> None:
@@ -71,8 +50,8 @@ def check_path(path: Path, inputs: Sequence[Path]) -> None:
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"Cannot write {path}: it is read-only.")
-        if not _is_stream(path):
-            trial = _beside(path)
+        if not atomic.is_stream(path):
+            trial = atomic.beside(path)
             trial.touch(exist_ok=False)
             trial.unlink()
     except OSError as error:
@@ -86,54 +65,25 @@ def _is_same(path: Path, other: Path) -> bool:
     return False
 
 
-def _is_stream(path: Path) -> bool:
-    """A device or a pipe, which must not be replaced."""
-    return path.exists() and not path.is_file()
+def replacing(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """A stream that takes the place of ``path`` only once it is complete, whatever the signal."""
+    return atomic.replacing(path, if_stopped)
 
 
-def _beside(path: Path) -> Path:
-    return path.resolve().with_name(f".grdpg-{os.urandom(8).hex()}.part")
+def is_parquet(path: Path | None) -> bool:
+    return path is not None and format_suffix(path) in PARQUET_SUFFIXES
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A stream that takes the place of ``path`` only once it is complete."""
-    try:
-        if _is_stream(path):
-            with path.open("wb") as stream:
-                yield stream
-            return
-        partial = _beside(path)
-        try:
-            with if_stopped(partial.unlink), partial.open("xb") as stream:
-                if path.exists():
-                    shutil.copymode(path, partial)
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(path.resolve())
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise GrdpgError(f"Cannot write {path}: {error.strerror or error}.") from None
-
-
-def write_table(columns: dict[str, Any], path: Path | None) -> None:
+def write_table(
+    columns: dict[str, Any], path: Path | None, metadata: dict[str, bytes] | None = None
+) -> None:
     """Write NumPy or Arrow columns as CSV or Parquet; as CSV to standard output without a path."""
-    suffix = format_suffix(path) if path else ".csv"
     with replacing(path) if path else terminal.standard_output() as stream:
-        if suffix in PARQUET_SUFFIXES:
-            import pyarrow.parquet as pq
-
-            table = pa.table({name: _to_arrow(column) for name, column in columns.items()})
-            pq.write_table(table, stream, use_dictionary=False)
+        if is_parquet(path):
+            write_parquet(columns, stream, metadata or {})
             return
         codec = STANDARD_CODECS.get(path.suffix.lower()) if path else None
-        _write_csv(columns, stream, "\t" if suffix == ".tsv" else ",", codec)
-
-
-def _to_arrow(column: Any) -> pa.Array:
-    return column if isinstance(column, pa.Array) else arrow.to_arrow(column)
+        _write_csv(columns, stream, "\t" if path and format_suffix(path) == ".tsv" else ",", codec)
 
 
 def _write_csv(
@@ -143,7 +93,7 @@ def _write_csv(
     on_screen = stream.isatty()
 
     def encode(start: int) -> bytes:
-        arrays = [_to_arrow(column[start : start + step]) for column in columns.values()]
+        arrays = [as_arrow(column[start : start + step]) for column in columns.values()]
         arrays = [_as_text(a, on_screen) if a.type == arrow.TEXT else a for a in arrays]
         # Arrow quotes every name or none.
         awkward = f'["\r\n{delimiter}]|^[#%]'

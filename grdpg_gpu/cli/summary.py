@@ -21,8 +21,9 @@ class Summary:
     def add_graph(self, graph: Any) -> "Summary":
         loops = [f"Dropped {counted(graph.n_loops, 'self-loop')}."] if graph.n_loops else []
         nodes, edges = counted(graph.n_nodes, "node"), counted(graph.n_edges, "edge")
+        read = "Read a saved embedding of" if is_saved(graph) else "Read"
         return self.add(
-            f"Read {nodes} and {edges}: {kind_of(graph)}.",
+            f"{read} {nodes} and {edges}: {kind_of(graph)}.",
             [*loops, *graph.notes],
             n_nodes=graph.n_nodes,
             n_edges=graph.n_edges,
@@ -37,9 +38,11 @@ class Summary:
         values = embedding.eigenvalues.tolist()
         signed = embedding.right_positions is None
         spectrum = f"signature {embedding.signature}, eigenvalues" if signed else "singular values"
+        what = f"the {embedding.matrix} matrix in {counted(len(values), 'dimension')}"
+        done = f"Embedded {what} on {embedding.backend}"
         return self.add(
-            f"Embedded the {embedding.matrix} matrix in {counted(len(values), 'dimension')} on "
-            f"{embedding.backend}: {spectrum} {listed(values, '.5g')}.",
+            f"{f'Loaded {what}' if is_saved(embedding.graph) else done}: "
+            f"{spectrum} {listed(values, '.5g')}.",
             embedding.notes,
             backend=embedding.backend,
             matrix=embedding.matrix,
@@ -47,6 +50,12 @@ class Summary:
             eigenvalues=values,
             signature=embedding.signature,
         )
+
+
+def is_saved(graph: Any) -> bool:
+    from grdpg_gpu.embedding.outline import Outline
+
+    return isinstance(graph, Outline)
 
 
 def kind_of(graph: Any) -> str:

@@ -1,7 +1,8 @@
 """The result of ``embed``."""
 
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.solvers.eigen import Convergence
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +85,7 @@ class Embedding:
             For a matrix and a directed or bipartite graph: whether the rows are new
             ``"source"`` or new ``"target"`` nodes.
         options
-            Those of ``read_graph``.
+            Those of ``read_graph``. If the embedded graph had no weights, none are read.
 
         Examples
         --------
@@ -91,7 +95,23 @@ class Embedding:
         >>> np.allclose(leaf.positions, star.positions[1])
         True
         """
-        return place(self, new_edges, side, options)
+        defaults = {} if self.graph.weighted else {"weight": False}
+        return place(self, new_edges, side, defaults | options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table of ``to_frame`` as Parquet, with what ``load`` needs in its metadata.
+
+        The file appears whole or not at all. It holds no edges.
+        """
+        from grdpg_gpu.embedding.storage import save
+
+        save(self, path)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the table that ``grdpg embed`` writes: node, x1, …, xd."""
+        from grdpg_gpu.embedding.tables import as_frame, position_columns
+
+        return as_frame(position_columns(self))
 
     def added_degree(self, *, right: bool = False) -> float:
         """τ, or 0. Left to its default, each side of a bipartite graph has its own mean degree."""

@@ -17,6 +17,8 @@ from grdpg_gpu.readers.files import refusing_damage
 T = TypeVar("T")
 
 SAMPLE_ROWS = 1000
+EMBEDDING_KEY = "grdpg"
+"""The entry of Parquet metadata that marks a saved embedding."""
 _BATCH_ROWS = 1 << 17
 
 
@@ -71,15 +73,20 @@ class ArrowTable(Table):
 def open_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
-    with _refusing_bad_parquet(path):
+    with refusing_bad_parquet(path):
         file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
+        if EMBEDDING_KEY.encode() in (file.metadata.metadata or {}):
+            raise InputError(
+                f"{path} is a saved embedding, which holds no edges. Give the graph's own file "
+                "here, or read this one with grdpg_gpu.load."
+            )
         headings = file.schema_arrow.names
         head = next(file.iter_batches(SAMPLE_ROWS), None)
         samples = [_sample(c) for c in head.columns] if head else [[] for _ in headings]
 
     def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [headings[column] for column in columns]
-        with _refusing_bad_parquet(path), file:
+        with refusing_bad_parquet(path), file:
             for batch in file.iter_batches(_BATCH_ROWS, columns=names):
                 batch.validate(full=True)
                 yield [batch[name] for name in names]
@@ -95,7 +102,7 @@ def open_parquet(path: Path) -> Table:
 
 
 @contextmanager
-def _refusing_bad_parquet(path: Path) -> Iterator[None]:
+def refusing_bad_parquet(path: Path) -> Iterator[None]:
     try:
         with refusing_damage(path):
             yield

@@ -1,0 +1,159 @@
+"""Saved embeddings: a Parquet table of positions, whose metadata holds the rest.
+
+The degrees are in the metadata too, so that every numeric column is a coordinate.
+"""
+
+import base64
+import json
+import os
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from grdpg_gpu.atomic import replacing
+from grdpg_gpu.backends import Backend, get_backend
+from grdpg_gpu.embedding.matrices import MATRICES
+from grdpg_gpu.embedding.outline import Outline, degrees_of, facts_of
+from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.tables import on_host, position_columns, write_parquet
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
+from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
+from grdpg_gpu.readers.tables import EMBEDDING_KEY, refusing_bad_parquet
+from grdpg_gpu.solvers.eigen import Convergence
+
+VERSION = 1
+_DEGREES_KEY = "grdpg.degrees.{}"
+_PIECE_BYTES = 32 << 20  # Arrow refuses a value of 100 MB in a file's footer.
+
+
+def save(embedding: Embedding, path: str | os.PathLike[str]) -> None:
+    if (path := Path(path)).suffix.lower() not in PARQUET_SUFFIXES:
+        raise InputError(f"An embedding is saved as Parquet: name {path} .parquet.")
+    columns, metadata = position_columns(embedding), metadata_of(embedding)
+    with replacing(path) as stream:
+        write_parquet(columns, stream, metadata)
+
+
+def metadata_of(embedding: Embedding) -> dict[str, bytes]:
+    """What turns the table of an embedding's positions into a saved embedding."""
+    graph, record = embedding.graph, embedding.convergence
+    sides: list[Any] = [graph.nodes, graph.right_nodes][: 1 + graph.bipartite]
+    packed = pa.compress(np.concatenate(degrees_of(graph)).astype("<f8"), "zstd", asbytes=True)
+    text = base64.b64encode(packed)
+    pieces = [text[start : start + _PIECE_BYTES] for start in range(0, len(text), _PIECE_BYTES)]
+    header = {
+        "version": VERSION,
+        "eigenvalues": embedding.eigenvalues.tolist(),
+        "matrix": embedding.matrix,
+        "order": embedding.order,
+        "scaled": bool(embedding.scaled),
+        "tau": embedding.tau,
+        "tol": embedding.tol,
+        "notes": embedding.notes,
+        "convergence": asdict(record),
+        "graph": facts_of(graph),
+        "sides": [{"n_nodes": len(side), "integers": side.dtype.kind in "iu"} for side in sides],
+        "degree_pieces": len(pieces),
+        "checksum": _checksum(on_host(embedding.positions[:, 0]), packed),
+    }
+    encoded = json.dumps(header, default=lambda array: array.tolist()).encode()
+    return {EMBEDDING_KEY: encoded} | {_DEGREES_KEY.format(i): p for i, p in enumerate(pieces)}
+
+
+def _checksum(first_coordinates: np.ndarray, packed_degrees: bytes) -> int:
+    """Ties the degrees to the order of the rows, which another tool may change."""
+    return zlib.crc32(first_coordinates.astype("<f8").data, zlib.crc32(packed_degrees))
+
+
+def is_saved(path: Path) -> bool:
+    if path.suffix.lower() not in PARQUET_SUFFIXES or not path.is_file():
+        return False
+    import pyarrow.parquet as pq
+
+    with refusing_bad_parquet(path):
+        return EMBEDDING_KEY.encode() in (pq.read_metadata(path).metadata or {})
+
+
+def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Embedding:
+    """Read what ``Embedding.save`` or ``grdpg embed -o FILE.parquet`` wrote.
+
+    Its arrays are NumPy. Its ``graph`` has the names, the kind and the degrees, but no edges.
+
+    Parameters
+    ----------
+    backend
+        Where later work on it runs: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    """
+    import pyarrow.parquet as pq
+
+    with refusing_bad_parquet(path := Path(path)), path.open("rb") as stream:
+        if not is_saved(path):
+            raise InputError(
+                f"{path} is not a saved embedding. Make one with Embedding.save, or with "
+                "`grdpg embed EDGES -o FILE.parquet`."
+            )
+        file = pq.ParquetFile(stream, page_checksum_verification=True)
+        metadata, table = file.metadata.metadata, file.read()
+    chosen = get_backend(backend, len(table))
+    try:
+        header = json.loads(metadata[EMBEDDING_KEY.encode()])
+        if (version := header["version"]) == VERSION:
+            return _embedding(header, table, metadata, chosen)
+    except (LookupError, TypeError, ValueError, OSError, pa.ArrowException) as error:
+        raise InputError(
+            f"{path} was damaged or edited after it was saved ({error}). Embed the graph again."
+        ) from None
+    raise InputError(
+        f"{path} has format version {version!r}, and this grdpg-gpu reads version {VERSION}. "
+        "Upgrade grdpg-gpu."
+    )
+
+
+def _embedding(
+    header: dict[str, Any], table: pa.Table, metadata: dict[bytes, bytes], backend: Backend
+) -> Embedding:
+    facts, values = header["graph"], np.array(header["eigenvalues"], np.float64)
+    sizes = [side["n_nodes"] for side in header["sides"]]
+    if sum(sizes) != len(table):
+        raise ValueError(f"it has {len(table):,} rows, not {sum(sizes):,}")
+    if header["matrix"] not in MATRICES:
+        raise ValueError(f"there is no matrix {header['matrix']!r}")
+    left, right = _coordinates(table, "x", len(values)), None
+    if facts["bipartite"]:
+        left, right = np.split(left, sizes[:1])
+    elif facts["directed"]:
+        right = _coordinates(table, "y", len(values))
+
+    keys = (_DEGREES_KEY.format(i).encode() for i in range(header["degree_pieces"]))
+    packed = base64.b64decode(b"".join(metadata[key] for key in keys))
+    if _checksum(left[:, 0], packed) != header["checksum"]:
+        raise ValueError("its rows do not match their checksum")
+    n_degrees = len(left) + (0 if right is None else len(right))
+    degrees = np.frombuffer(pa.decompress(packed, 8 * n_degrees, "zstd"), "<f8")
+    by_side = (degrees,) if right is None else tuple(np.split(degrees, [len(left)]))
+
+    parts = table["node"][: len(left)], table["node"][len(left) :]
+    names = [_names(p, side["integers"]) for p, side in zip(parts, header["sides"], strict=False)]
+    graph = Outline.make(
+        facts, (names[0], names[1] if facts["bipartite"] else None), by_side, backend
+    )
+    record = header["convergence"] | {"residuals": np.array(header["convergence"]["residuals"])}
+    settings = {key: header[key] for key in ("matrix", "order", "scaled", "tau", "tol")}
+    notes = tuple(header["notes"])
+    return Embedding(left, right, values, Convergence(**record), graph, **settings, notes=notes)
+
+
+def _coordinates(table: pa.Table, prefix: str, d: int) -> np.ndarray:
+    columns = (table[f"{prefix}{i + 1}"].combine_chunks() for i in range(d))
+    return np.column_stack([arrow.to_numpy(column) for column in columns])
+
+
+def _names(column: pa.ChunkedArray, integers: bool) -> np.ndarray:
+    if integers:
+        return arrow.to_numpy(column.cast(pa.int64()).combine_chunks()).copy()
+    return arrow.to_strings(column.cast(arrow.TEXT).combine_chunks(), np.arange(len(column)))
