@@ -24,7 +24,9 @@ def regularized(adjacency):
     for start in range(0, adjacency.nnz, 2**27):
         entries = cupy.arange(start, min(start + 2**27, adjacency.nnz), dtype=np.int32)
         rows = cupy.searchsorted(adjacency.indptr, entries, side="right") - 1
-        values[start : start + 2**27] = scales[rows] * scales[adjacency.indices[start : start + 2**27]]
+        values[start : start + 2**27] = (
+            scales[rows] * scales[adjacency.indices[start : start + 2**27]]
+        )
     matrix = sparse.csr_matrix((values, adjacency.indices, adjacency.indptr), shape=adjacency.shape)
     matrix.has_canonical_format = True
     return matrix
@@ -38,17 +40,21 @@ def solve(matrix, d, ncv, tol):
 
 def true_residual(matrix, values, vectors):
     """The largest ‖Mu − λu‖ / |λ|, by cuSPARSE in float64."""
-    exact = sparse.csr_matrix((matrix.data.astype(np.float64), matrix.indices, matrix.indptr), shape=matrix.shape)
+    exact = sparse.csr_matrix(
+        (matrix.data.astype(np.float64), matrix.indices, matrix.indptr), shape=matrix.shape
+    )
     exact.has_canonical_format = True
     residuals = []
     for axis, value in enumerate(values.tolist()):
         u = vectors[:, axis].astype(np.float64)
-        residuals.append(float(cupy.linalg.norm(exact @ u - value * u) / cupy.linalg.norm(u)) / abs(value))
+        residuals.append(
+            float(cupy.linalg.norm(exact @ u - value * u) / cupy.linalg.norm(u)) / abs(value)
+        )
     return float(np.max(residuals))
 
 
 def cluster(sources, targets, n_nodes, k, ncv, tol):
-    """Regularized spectral clustering: three starts of k-means on a sample, then the best on all."""
+    """Regularized spectral clustering: three k-means starts on a sample, then the best on all."""
     ends = (cupy.concatenate([sources, targets]), cupy.concatenate([targets, sources]))
     ones = cupy.ones(len(ends[0]), np.float32)
     adjacency = sparse.coo_matrix((ones, ends), shape=(n_nodes, n_nodes)).tocsr()
@@ -68,7 +74,9 @@ def _spread_out(points, k, random):
     costs = ((points - centres[0]) ** 2).sum(axis=1)
     for _ in range(k - 1):
         totals = cupy.cumsum(costs)
-        tried = points[cupy.searchsorted(totals, cupy.asarray(random.random(4), np.float32) * totals[-1])]
+        tried = points[
+            cupy.searchsorted(totals, cupy.asarray(random.random(4), np.float32) * totals[-1])
+        ]
         new = cupy.minimum(costs, cupy.maximum(2 - 2 * tried @ points.T, 0))
         best = new.sum(axis=1).argmin()
         centres.append(tried[best])
@@ -82,7 +90,9 @@ def _lloyd(points, centres):
         costs = (centres**2).sum(axis=1)[:, None] - 2 * centres @ points.T
         labels = costs.argmin(axis=0)
         members = (labels == names).astype(np.float32)
-        moved = members @ points / cupy.maximum(members @ cupy.ones((len(points), 1), np.float32), 1)
+        moved = (
+            members @ points / cupy.maximum(members @ cupy.ones((len(points), 1), np.float32), 1)
+        )
         shift, centres = float(((moved - centres) ** 2).sum()), moved
         if shift < 1e-5:
             break

@@ -29,6 +29,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--reverse-threads", action="store_true", help="on the stand-in, run the last thread first"
     )
+    parser.addoption(
+        "--no-pool", action="store_true", help="on a GPU, allocate each array on its own"
+    )
 
 
 def pytest_configure(config):
@@ -41,6 +44,10 @@ def pytest_configure(config):
 
         stand_in.install()
         stand_in.machine.reverse_threads = config.getoption("--reverse-threads")
+    if config.getoption("--no-pool"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)
 
 
 def pytest_collection_modifyitems(config, items):

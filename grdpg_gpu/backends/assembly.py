@@ -41,7 +41,9 @@ def assemble(
     ranges = backend.partition(rows, columns, weights, shape[0], mirror=mirror, loops=loops)
     filled = 0
     with progress.task("Building the graph") as report:
-        for span, ends, found, sums in backend.map(partial(_merge, backend, symmetrize, name), ranges):
+        for span, ends, found, sums in backend.map(
+            partial(_merge, backend, symmetrize, name), ranges
+        ):
             offsets[span.start + 1 : span.stop + 1] = ends + filled
             merged_columns[filled : filled + len(found)] = found
             if values is not None:
@@ -49,7 +51,9 @@ def assemble(
             filled += len(found)
             report(span.stop / shape[0])
     if values is not None and not xp.isfinite(values[:filled]).all():
-        raise InputError(f"The weights of a repeated pair add up to more than {values.dtype} holds.")
+        raise InputError(
+            f"The weights of a repeated pair add up to more than {values.dtype} holds."
+        )
 
     def trimmed(array: Array) -> Array:
         return array[:filled].copy() if filled < 0.8 * capacity else array[:filled]

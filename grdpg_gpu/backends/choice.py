@@ -22,7 +22,7 @@ def is_on_device(array: Any) -> bool:
 
 
 def get_backend(choice: str | Backend, n_entries: int = 0, *, data: Any = None) -> Backend:
-    """Pick the backend for a job on ``n_entries`` entries. An array ``data`` on a GPU stays there."""
+    """Pick the backend for a job on ``n_entries`` entries. ``data`` on a GPU stays there."""
     if isinstance(choice, Backend):
         return choice
     match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(choice))

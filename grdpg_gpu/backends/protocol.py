@@ -211,4 +211,4 @@ class Backend(ABC):
 
     @abstractmethod
     def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
-        """Return the inner product of points ``left[rows[i]]`` and ``right[columns[i]]``, in float64."""
+        """Return each ``left[rows[i]] @ right[columns[i]]`` for two sets of points, in float64."""

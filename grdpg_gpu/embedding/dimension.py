@@ -35,7 +35,7 @@ def choose_dimension(graph: Graph, rule: str, *, seed: int = 0) -> int:
 
 
 def signal(graph: Graph, *, tol: float = _ROUGH, seed: int = 0) -> Spectrum:
-    """Return the pairs of the regularized matrix (with negative weights, A) above the noise edge."""
+    """The pairs of the regularized matrix (with negative weights, A) above the noise edge."""
     matrix, limit = _telling_matrix(graph), min(MAX_DIMENSION, *graph.adjacency.shape)
     floor = _ABOVE_NOISE * noise_edge(graph, seed=seed)
     for count in (min(20, limit), limit):
@@ -57,7 +57,9 @@ def noise_edge(graph: Graph, *, seed: int = 0) -> float:
     with backend.working("find the noise edge", 12 * adjacency.n_entries):
         operator, norms = graph_matrix(graph, _telling_matrix(graph)), []
         for draw in range(3 if adjacency.n_entries < 1_000_000 else 1):
-            signs = backend.entry_random(adjacency, stream_key(seed, 1, draw), symmetric=graph.symmetric)
+            signs = backend.entry_random(
+                adjacency, stream_key(seed, 1, draw), symmetric=graph.symmetric
+            )
             backend.xp.sign(signs, out=signs)
             values = signs if adjacency.values is None else signs * adjacency.values
             layout = backend.layout(replace(adjacency, values=values), symmetric=graph.symmetric)
@@ -80,21 +82,25 @@ def _telling_matrix(graph: Graph) -> str:
 
 
 def _elbow(graph: Graph, seed: int) -> int:
-    """Split the leading magnitudes into the two tightest groups (Zhu and Ghodsi's profile likelihood)."""
+    """Split the leading magnitudes into the two tightest groups (Zhu and Ghodsi)."""
     count = min(32, *graph.adjacency.shape)
     sizes = abs(spectrum(graph, count, matrix=_telling_matrix(graph), tol=_ROUGH, seed=seed).values)
     sizes /= sizes[0]
-    spreads = [sizes[:cut].var() * cut + sizes[cut:].var() * (count - cut) for cut in range(1, count)]
+    spreads = [
+        sizes[:cut].var() * cut + sizes[cut:].var() * (count - cut) for cut in range(1, count)
+    ]
     return 1 + int(np.argmin(spreads)) if spreads else 1
 
 
 def _cross_validated(graph: Graph, seed: int) -> int:
-    """Keep eigenvectors of most edges while the held-out edges bear them out (Chen, Roch, Rohe, Yu)."""
+    """Keep eigenvectors of most edges while the rest bear them out (Chen, Roch, Rohe, Yu)."""
     if _telling_matrix(graph) != "regularized":
         raise InputError("dimension='cross-validation' needs positive weights. Use 'noise-edge'.")
     limit = min(MAX_DIMENSION, *graph.adjacency.shape)
     for count in (min(16, limit), limit):
-        scores = np.mean([_held_out_scores(graph, count, stream_key(seed, 2, i)) for i in range(3)], axis=0)
+        scores = np.mean(
+            [_held_out_scores(graph, count, stream_key(seed, 2, i)) for i in range(3)], axis=0
+        )
         failed = np.flatnonzero(~(scores >= 1.645))
         if len(failed):
             return max(1, int(failed[0]))
@@ -107,10 +113,16 @@ def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
     held = backend.entry_random(adjacency, key, symmetric=graph.symmetric) < 2 * _HELD_OUT - 1
     if held.all():
         return np.zeros(count)
-    weights = xp.ones(adjacency.n_entries, np.float32) if adjacency.values is None else adjacency.values / graph.layout.unit
+    weights = (
+        xp.ones(adjacency.n_entries, np.float32)
+        if adjacency.values is None
+        else adjacency.values / graph.layout.unit
+    )
 
     def weighted(values: Array) -> Graph:
-        return replace(graph, adjacency=Sparse(adjacency.offsets, adjacency.columns, values, adjacency.shape))
+        return replace(
+            graph, adjacency=Sparse(adjacency.offsets, adjacency.columns, values, adjacency.shape)
+        )
 
     def forms(values: Array, left: Array, right: Array) -> np.ndarray:
         layout, image = weighted(values).layout, xp.empty_like(left)
@@ -120,7 +132,9 @@ def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
     training = weighted(weights * ~held)
     found = spectrum(training, count, matrix="regularized", tol=_ROUGH, seed=key)
     operator = graph_matrix(training, "regularized")
-    left = found.vectors * operator.left
-    right = left if graph.symmetric else found.right_vectors * operator.right
+    left = xp.multiply(found.vectors, operator.left)
+    right = left if graph.symmetric else xp.multiply(found.right_vectors, operator.right)
     variances = (1 + graph.symmetric) * _HELD_OUT * forms(weights**2, left**2, right**2)
-    return np.sign(found.values) * forms(weights * held, left, right) / np.sqrt(variances.clip(1e-300))
+    return (
+        np.sign(found.values) * forms(weights * held, left, right) / np.sqrt(variances.clip(1e-300))
+    )

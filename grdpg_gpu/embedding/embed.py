@@ -82,14 +82,25 @@ def embed(
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
     if not isinstance(random_state, Integral) or random_state < 0:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
-    graph, seed, notes = as_graph(graph, backend=backend, directed=directed).on(backend), int(random_state), []
+    graph, seed, notes = (
+        as_graph(graph, backend=backend, directed=directed).on(backend),
+        int(random_state),
+        [],
+    )
     if n_components is None:
         n_components = choose_dimension(graph, dimension, seed=seed)
         notes.append(f"The {dimension} rule chose d = {n_components}.")
         if n_components == MAX_DIMENSION:
             notes.append("That is the most it chooses: the graph may have more structure.")
     found = spectrum(
-        graph, int(n_components), matrix=matrix, order=order, tau=tau, tol=tol, dtype=dtype, seed=seed
+        graph,
+        int(n_components),
+        matrix=matrix,
+        order=order,
+        tau=tau,
+        tol=tol,
+        dtype=dtype,
+        seed=seed,
     )
     last, following = found.values[-1], found.next_value
     gap = abs(last) - abs(following) if found.order == "magnitude" else last - following
@@ -107,12 +118,16 @@ def embed(
     )  # fmt: skip
 
 
-def positions_of(graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype) -> tuple[Array, Array]:
+def positions_of(
+    graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype
+) -> tuple[Array, Array]:
     backend, vectors = graph.backend, found.vectors
     scales = np.sqrt(abs(found.values)) if scaled else np.ones(len(vectors))
     limits = np.finfo(dtype)
     if scales.max() > limits.max or 0 < scales.max() < limits.tiny / limits.eps:
-        raise InputError(f"Positions of size {scales.max():.0e} do not fit in {dtype}. Use dtype='float64'.")
+        raise InputError(
+            f"Positions of size {scales.max():.0e} do not fit in {dtype}. Use dtype='float64'."
+        )
     # Signs follow a fixed positive vector, so that backends agree and a leading vector is positive.
     reference = backend.xp.empty_like(vectors[:1])
     backend.fill_random(reference, _SIGN_KEY)

@@ -23,7 +23,7 @@ MATRICES = tuple(DEFAULT_ORDERS)
 class GraphMatrix:
     """M / unit = sign·(left·A·right + diagonal), where A is the layout of this process's rows.
 
-    The factors are float64: ``left`` and ``diagonal`` for the local rows, ``right`` for all columns.
+    The factors are float64: ``left`` and ``diagonal`` for local rows, ``right`` for all columns.
     """
 
     layout: Layout
@@ -47,14 +47,18 @@ class GraphMatrix:
         own = x if diagonal is not None else terms.own
         if self.space.comm.size > 1:
             x = self.space.backend.xp.concatenate(self.space.comm.allgather(x), axis=1)
-        fused = Fused(self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta)
+        fused = Fused(
+            self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta
+        )
         self.layout.multiply(x, out, fused)
 
     def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
         left, right, _ = self._factors_as(x.dtype)
         space = self.right_space
         if space.comm.size == 1:
-            fused = Fused(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
+            fused = Fused(
+                terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta
+            )
             self.layout.multiply(x, out, fused, transpose=True)
             return
         whole = space.backend.xp.empty((len(x), space.n), x.dtype)
@@ -76,7 +80,9 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
     if matrix not in MATRICES:
         raise InputError(f"matrix must be one of {', '.join(MATRICES)}, not {matrix!r}.")
     if tau is not None and (matrix != "regularized" or not 0 <= tau < np.inf):
-        raise InputError(f"tau is a number from 0 for matrix='regularized', not {tau} for {matrix!r}.")
+        raise InputError(
+            f"tau is a number from 0 for matrix='regularized', not {tau} for {matrix!r}."
+        )
     layout, xp = graph.layout, graph.backend.xp
     spaces = [Space(graph.backend, n, n) for n in layout.shape]
     if matrix == "adjacency":
@@ -87,19 +93,39 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
     degrees = graph.degrees / layout.unit
     if matrix == "laplacian":
         bounds = (0.0, 2 * float(degrees.max()))
-        return GraphMatrix(layout, spaces[0], spaces[1], bounds, layout.unit, -1, diagonal=-degrees, needs_float64=True)
+        return GraphMatrix(
+            layout,
+            spaces[0],
+            spaces[1],
+            bounds,
+            layout.unit,
+            -1,
+            diagonal=-degrees,
+            needs_float64=True,
+        )
 
     added = 0.0 if matrix != "regularized" else None if tau is None else tau / layout.unit
     left = _inverse_root(xp, degrees, added)
     right = left if graph.symmetric else _inverse_root(xp, graph.right_degrees / layout.unit, added)
     if matrix == "normalized-laplacian":
         diagonal = -(degrees > 0).astype(np.float64)
-        return GraphMatrix(layout, spaces[0], spaces[1], (0, 2), 1, -1, left, right, diagonal, needs_float64=True)
+        return GraphMatrix(
+            layout, spaces[0], spaces[1], (0, 2), 1, -1, left, right, diagonal, needs_float64=True
+        )
     # Beside such factors, weights too small for float32 count as much as any.
     extreme = graph.weighted and max(float(left.max()), float(right.max())) > 1e12
     if matrix == "regularized" and tau is None:
         tau = float(degrees.mean()) * layout.unit
-    return GraphMatrix(layout, spaces[0], spaces[1], (-1, 1), left=left, right=right, tau=tau, needs_float64=extreme)
+    return GraphMatrix(
+        layout,
+        spaces[0],
+        spaces[1],
+        (-1, 1),
+        left=left,
+        right=right,
+        tau=tau,
+        needs_float64=extreme,
+    )
 
 
 def _inverse_root(xp: Array, degrees: Array, added: float | None) -> Array:
@@ -114,7 +140,7 @@ def _check_degrees_exist(graph: Graph, matrix: str) -> None:
             f"matrix={matrix!r} needs an undirected graph. Use 'adjacency', 'normalized' or "
             "'regularized', or read the graph as undirected."
         )
-    if graph.has_negative_weights:
+    if graph.adjacency.values is not None and graph.has_negative_weights:
         n_negative = -(-int((graph.adjacency.values < 0).sum()) // (1 + graph.symmetric))
         raise InputError(
             f"matrix={matrix!r} needs positive degrees, but {n_negative:,} of {graph.n_edges:,} "

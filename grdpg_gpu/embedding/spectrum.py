@@ -61,7 +61,9 @@ def spectrum(
         floor = None if floor is None else floor / operator.unit
         if graph.symmetric:
             wanted = Wanted(count, order, tol, floor, floor or 0)
-            values, vectors, next_value, record = eigenpairs(operator, wanted, dtype=dtype, seed=seed)
+            values, vectors, next_value, record = eigenpairs(
+                operator, wanted, dtype=dtype, seed=seed
+            )
             right = None
         else:
             found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)
@@ -72,7 +74,7 @@ def spectrum(
 
 
 def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:
-    """A node without edges is exactly 0 in each vector of a non-zero value: remove the solver's error."""
+    """An isolated node is exactly 0 in each vector of a non-zero value: remove the error."""
     offsets, backend = graph.adjacency.offsets, graph.backend
     sides = [(left, offsets[1:] == offsets[:-1])]
     if right is not None and not graph.has_negative_weights:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, Fused, Layout, Sparse, get_backend, is_on_device
+from grdpg_gpu.backends.assembly import SYMMETRIZE, assemble
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import matrix as matrices
-from grdpg_gpu.backends.assembly import SYMMETRIZE, assemble
 from grdpg_gpu.graph.integers import index_integers
 
 if TYPE_CHECKING:
@@ -63,8 +63,13 @@ class Graph:
         """
         _check_lengths(sources, targets, weights)
         on_device = is_on_device(sources)
-        chosen = get_backend(backend, len(sources) * (1 if directed or bipartite else 2), data=sources)
-        ends = [end.to_numpy() if _has_integers(end) and hasattr(end, "to_numpy") else end for end in (sources, targets)]
+        chosen = get_backend(
+            backend, len(sources) * (1 if directed or bipartite else 2), data=sources
+        )
+        ends = [
+            end.to_numpy() if _has_integers(end) and hasattr(end, "to_numpy") else end
+            for end in (sources, targets)
+        ]
         sides = [ends[:1], ends[1:]] if bipartite else [ends]
         with chosen.working("build the graph", _building_bytes(len(sources), weights)):
             if all(map(_has_integers, ends)):
@@ -113,7 +118,9 @@ class Graph:
         with chosen.working("build the graph", _building_bytes(len(rows), weights)):
             return graph._with_edges(rows, columns, weights, symmetrize)
 
-    def _with_edges(self, rows: Array, columns: Array, weights: Any, symmetrize: str | None) -> Graph:
+    def _with_edges(
+        self, rows: Array, columns: Array, weights: Any, symmetrize: str | None
+    ) -> Graph:
         backend, shape = self.backend, self.adjacency.shape
         matrices.check_size(*shape)
         _check_symmetrize(symmetrize, self.symmetric)
@@ -152,7 +159,13 @@ class Graph:
         rounding. It is bipartite if not square. The graph may share the matrix's memory.
         """
         chosen, adjacency, found = matrices.read_matrix(matrix, backend)
-        graph = Graph(adjacency, chosen, adjacency.n_entries, on_device=is_on_device(matrix), names=(nodes, None))
+        graph = Graph(
+            adjacency,
+            chosen,
+            adjacency.n_entries,
+            on_device=is_on_device(matrix),
+            names=(nodes, None),
+        )
         if nodes is not None and len(nodes) != adjacency.shape[0]:
             raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
         bipartite = bipartite or adjacency.shape[0] != adjacency.shape[1]

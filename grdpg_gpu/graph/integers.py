@@ -28,7 +28,9 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
         find = names.searchsorted
     indexed = [xp.empty(len(column), np.int32) for column in columns]
     places = [out[at : at + _SLICE] for out in indexed for at in range(0, len(out), _SLICE)]
-    for place, found in zip(places, backend.map(lambda item: find(item[0][item[1]]), slices), strict=True):
+    for place, found in zip(
+        places, backend.map(lambda item: find(item[0][item[1]]), slices), strict=True
+    ):
         place[:] = found
     return names, indexed
 

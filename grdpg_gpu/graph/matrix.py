@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Backend, Sparse, get_backend, is_on_device
+from grdpg_gpu.backends.assembly import MAX_NODES, ROUNDING, assemble
 from grdpg_gpu.backends.protocol import Survey
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.backends.assembly import MAX_NODES, ROUNDING, assemble
 
 
 def check_size(*counts: int) -> None:
@@ -23,7 +23,7 @@ def weight_type(dtype: Any) -> type:
 
 
 def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Survey]:
-    """Return the backend, the matrix on it with sorted rows, no repeats and no zeros, and its survey."""
+    """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
         if matrix.ndim == 2 and matrix.shape[1] == 2 != len(matrix) and matrix.dtype.kind in "iu":
@@ -52,7 +52,9 @@ def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Su
         rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
         check_indices(rows, shape[0])
         check_indices(columns, shape[1])
-        return backend, *_from_entries(backend, rows, columns, backend.asarray(values, dtype), shape)
+        return backend, *_from_entries(
+            backend, rows, columns, backend.asarray(values, dtype), shape
+        )
 
 
 def check_indices(indices: Any, count: int) -> None:
@@ -71,14 +73,18 @@ def _from_compressed(
         backend.asarray(matrix.data, dtype),
         (shape[1], shape[0]) if by_column else shape,
     )
-    sound = (offsets[1:] >= offsets[:-1]).all() & (offsets[0] == 0) & (offsets[-1] <= stored.n_entries)
+    sound = (
+        (offsets[1:] >= offsets[:-1]).all() & (offsets[0] == 0) & (offsets[-1] <= stored.n_entries)
+    )
     if len(offsets) != stored.shape[0] + 1 or not sound:
         raise InputError("The sparse matrix is corrupt: its index pointers are out of order.")
     if (end := int(offsets[-1])) < stored.n_entries:
         stored = Sparse(offsets, stored.columns[:end], stored.values[:end], stored.shape)  # type: ignore[index]
     found = backend.survey(stored)
     if found.n_outside:
-        raise InputError(f"The sparse matrix is corrupt: {found.n_outside:,} indices lie outside it.")
+        raise InputError(
+            f"The sparse matrix is corrupt: {found.n_outside:,} indices lie outside it."
+        )
     turned = by_column and (shape[0] != shape[1] or found.value_imbalance)
     if found.n_unsorted or found.n_zero or found.n_not_finite or turned:
         major, minor = stored.rows(backend.xp), stored.columns
@@ -110,8 +116,8 @@ def as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | No
     mean = mirrored(backend, matrix, "mean")
     if mean.n_entries != matrix.n_entries:
         return None
-    values = 1.0 if mean.values is None else mean.values
-    return mean if (abs(values - matrix.values) <= ROUNDING / 2 * abs(values)).all() else None  # type: ignore[operator]
+    values: Any = 1.0 if mean.values is None else mean.values
+    return mean if (abs(values - matrix.values) <= ROUNDING / 2 * abs(values)).all() else None
 
 
 def mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:

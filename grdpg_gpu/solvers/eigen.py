@@ -65,7 +65,9 @@ def eigenpairs(
         if dense:
             pairs = _dense(operator, wanted, effort)
         else:
-            pairs = _iterate(operator, wanted, dtype if wanted.tol >= _FLOAT32_TOL else np.float64, effort)
+            pairs = _iterate(
+                operator, wanted, dtype if wanted.tol >= _FLOAT32_TOL else np.float64, effort
+            )
 
     values = np.where(abs(pairs.values) <= ZERO * effort.norm, 0.0, pairs.values)
     relative = pairs.residuals / np.where(values == 0, np.inf, abs(values))
@@ -73,13 +75,13 @@ def eigenpairs(
         at = short[0]
         stalled = effort.n_steps < lanczos.MAX_STEPS
         cause = (
-            f"is {abs(values[at]) / effort.norm:.0e} of the largest, too small for float64 to resolve"
+            f"is {abs(values[at]) / effort.norm:.0e} of the largest, too small even for float64"
             if stalled
             else f"has not converged after {effort.n_steps:,} products"
         )
         raise ConvergenceError(
             f"Eigenvalue {at + 1} {cause}: its relative residual is {relative[at]:.1e}, and tol is "
-            f"{wanted.tol:g}. Ask for fewer dimensions or a larger tol, or try matrix='regularized'."
+            f"{wanted.tol:g}. Try fewer dimensions, a larger tol, or matrix='regularized'."
         )
     record = Convergence(
         relative, effort.n_products, effort.n_restarts, pairs.vectors.dtype.name,
@@ -114,7 +116,9 @@ def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
 def _iterate(operator: Operator, wanted: Wanted, dtype: type, effort: Effort) -> Pairs:
     """Run Lanczos; while the pairs fall short, go on from them with more precision or more care."""
     guesses, aim, pace = None, wanted, operator.pace(wanted.count)
-    by_magnitude = wanted.order == "magnitude" or (wanted.order == "largest" and operator.bounds[0] >= 0)
+    by_magnitude = wanted.order == "magnitude" or (
+        wanted.order == "largest" and operator.bounds[0] >= 0
+    )
     roomy = wanted.count + 2 <= pace.width <= operator.space.n // 4
     if pace.overhead >= 1 and roomy and by_magnitude and wanted.floor is None:
         guesses = head_start(operator, wanted, pace, dtype, effort)
@@ -142,13 +146,20 @@ def _add_copies(operator: Operator, wanted: Wanted, pairs: Pairs, effort: Effort
     while len(pairs.values) < space.n and effort.n_steps < lanczos.MAX_STEPS:
         keys = wanted.keys(pairs.values)
         rounding = max(np.finfo(pairs.vectors.dtype).eps, 1e-12) * effort.norm
-        repeated = latest.values[is_repeated(latest.values, latest.residuals + rounding, latest.width)]
+        repeated = latest.values[
+            is_repeated(latest.values, latest.residuals + rounding, latest.width)
+        ]
         if len(keys) == wanted.count:  # More copies of the last value would change nothing.
-            repeated = repeated[abs(repeated - pairs.values[-1]) > 2 * wanted.tol * abs(repeated) + ZERO * effort.norm]
+            repeated = repeated[
+                abs(repeated - pairs.values[-1])
+                > 2 * wanted.tol * abs(repeated) + ZERO * effort.norm
+            ]
             repeated = repeated[wanted.keys(repeated) > keys[-1]]
         if not len(repeated):
             break
-        floor = keys[-1] + wanted.tol * abs(keys[-1]) / 2 if len(keys) == wanted.count else wanted.floor
+        floor = (
+            keys[-1] + wanted.tol * abs(keys[-1]) / 2 if len(keys) == wanted.count else wanted.floor
+        )
         n_places = wanted.count - int((keys >= wanted.keys(repeated).max()).sum())
         search = replace(
             wanted, count=min(max(n_places, 1), space.n - len(keys)), floor=floor,

@@ -26,7 +26,15 @@ class Chebyshev:
     purge_every: int = 0
     """After so many products, locked vectors are removed again, before they swamp the rest."""
 
-    def apply(self, operator: Operator, x: Array, out: Array, scratch: Array, locked: Array, first: Array | None = None) -> None:
+    def apply(
+        self,
+        operator: Operator,
+        x: Array,
+        out: Array,
+        scratch: Array,
+        locked: Array,
+        first: Array | None = None,
+    ) -> None:
         """Set ``out`` to p(M) x by the three-term recurrence, which alternates with ``scratch``.
 
         ``first`` is the recurrence's first term, if known; the degree must then be 2 or more.
@@ -36,7 +44,9 @@ class Chebyshev:
             target = scratch[: len(x)] if (self.degree - step) % 2 else out
             alpha = (1 if older is None else 2) / self.radius
             own = newer if self.center else None
-            operator.apply(newer, target, Fused(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1))
+            operator.apply(
+                newer, target, Fused(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1)
+            )
             older, newer = newer, target
             if self.purge_every and step % self.purge_every == 0 and step < self.degree:
                 for block in (newer, older)[: min(step, 2)]:
@@ -47,7 +57,9 @@ class Chebyshev:
         if self.degree == 1:
             return images
         outside = np.cosh(np.arccosh(np.maximum(abs(images), 1)) / self.degree)
-        return self.center + self.radius * np.where(abs(images) > 1, np.copysign(outside, images), images)
+        return self.center + self.radius * np.where(
+            abs(images) > 1, np.copysign(outside, images), images
+        )
 
     def residual_per_residual(self, images: np.ndarray) -> np.ndarray | float:
         """Estimate a vector's residual on M over that on p(M).

@@ -10,7 +10,7 @@ import numpy as np
 from grdpg_gpu.backends import Array
 from grdpg_gpu.solvers.operators import Space
 
-# Orthonormalising from inner products loses the square of the condition number: past this, go again.
+# Orthonormalising from inner products squares the condition number: past this, go again.
 _WELL_CONDITIONED = 0.02
 _UNRESOLVED = 100  # roundings, as a share of a squared length
 
@@ -36,7 +36,13 @@ class Krylov:
     """
 
     def __init__(
-        self, space: Space, capacity: int, width: int, dtype: type, locked: Array, keys: Iterator[int]
+        self,
+        space: Space,
+        capacity: int,
+        width: int,
+        dtype: type,
+        locked: Array,
+        keys: Iterator[int],
     ) -> None:
         self.space, self.capacity, self._keys = space, capacity, keys
         self._first = len(locked)
@@ -72,7 +78,9 @@ class Krylov:
         elif len(guesses) == self.width:
             block[...] = guesses
         else:
-            mixture = np.random.default_rng(next(self._keys)).normal(size=(len(guesses), self.width))
+            mixture = np.random.default_rng(next(self._keys)).normal(
+                size=(len(guesses), self.width)
+            )
             self.space.backend.combine(mixture, guesses, block)
         self._orthonormalize(self._first, self.width)
 
@@ -97,7 +105,7 @@ class Krylov:
         self._coupled, self.size = columns.start, columns.stop
 
     def _step_lightly(self, near: Array, products: np.ndarray) -> bool:
-        """Make F in one pass over the ``near`` vectors, unless that would lose too much accuracy."""
+        """Make F in one pass over the ``near`` vectors, unless that loses too much accuracy."""
         step, width = self._plan(products), self.width
         self._norm = max(self._norm, float(step.lengths.max()))
         weakest = math.sqrt(step.shares[0]) * step.lengths.min()
@@ -113,18 +121,20 @@ class Krylov:
         return True
 
     def _clean(self, stop: int, count: int) -> None:
-        """Remove the little that rounding has left of all the other vectors in the last ``count``."""
+        """Remove what rounding has left of all the other vectors in the last ``count``."""
         known, last = self.vectors[:stop], self.vectors[stop - count : stop]
         products = self.space.inner_on_host(known, last)
         overlap = products[:-count]
         # A triangular factor is close to the identity, so the projection and coupling still hold.
         inverse = np.linalg.inv(np.linalg.cholesky(products[-count:] - overlap.T @ overlap)).T
         self.space.backend.combine(np.vstack([-overlap @ inverse, inverse]), known, last)
-        self.drift = math.hypot(self.drift, float(abs(overlap[self._first :, : -self.width]).max(initial=0)))
+        self.drift = math.hypot(
+            self.drift, float(abs(overlap[self._first :, : -self.width]).max(initial=0))
+        )
         self._overlap = 0.0
 
     def _recover(self, end: int) -> np.ndarray:
-        """Make F from a block that is nearly dependent, or overfills the space. Returns its parts."""
+        """Make F from a block that is nearly dependent, or too wide. Returns its parts."""
         width, room = self.width, self.space.n - end
         if room >= width:
             parts, self.coupling = self._orthonormalize(end, width)
@@ -163,7 +173,7 @@ class Krylov:
         self._projection[: self.size, : self.size] = np.diag(values)
 
     def _plan(self, products: np.ndarray) -> _Step:
-        """From a block's inner products with some vectors and then itself, plan how to free it of them."""
+        """Plan to free a block of some vectors, from its products with them and then itself."""
         width = products.shape[1]
         overlap, gram = products[:-width], products[-width:]
         lengths = np.sqrt(gram.diagonal())

@@ -16,9 +16,11 @@ from grdpg_gpu.solvers.wanted import Wanted, measure_residuals
 MAX_STEPS = 200_000
 """Block products in one solve."""
 
-DIV, PAY, ANGLE, FLAT, JUMP, WAIT = 3, 1.5, 1.2, 2.5, 3, 15
-SIZE = (2, 8)
-SLACK = 0.15
+# These shape the speed, never the answer. They gave the least work over the graphs in ``bench``.
+_STEPS_BEFORE_FILTER = 15
+_STEEPER_BY = 3  # A new filter discards the basis, so its degree must be this many times the last.
+_EDGE_ANGLE = 1.2  # The filter takes the last wanted value to cosh of this …
+_SPACING_ANGLE = 2.5  # … and spreads the values just behind it by no more than this.
 
 
 class Pairs(NamedTuple):
@@ -31,7 +33,7 @@ class Pairs(NamedTuple):
 
 def basis_size(count: int, width: int) -> int:
     """The most vectors that a run holds between restarts."""
-    return max(int(SIZE[0] * count) + 3 * width, count + SIZE[1] * min(width, 4), 24)
+    return max(2 * count + 3 * width, count + 8 * min(width, 4), 24)
 
 
 class Lanczos:
@@ -45,7 +47,13 @@ class Lanczos:
         self, operator: Operator, wanted: Wanted, dtype: type, pace: Pace, effort: Effort,
         known: Pairs | None = None,
     ) -> None:  # fmt: skip
-        self._operator, self._wanted, self._dtype, self._pace, self._effort = operator, wanted, dtype, pace, effort
+        self._operator, self._wanted, self._dtype, self._pace, self._effort = (
+            operator,
+            wanted,
+            dtype,
+            pace,
+            effort,
+        )
         space = operator.space
         self._known = known.vectors if known else space.empty(0, dtype)
         self._locked_values = known.values if known else np.empty(0)  # those, then any set aside
@@ -58,6 +66,7 @@ class Lanczos:
         self._restarts: list[int] = []  # the steps taken by then
         self._trail: list[tuple[int, float]] = []  # steps and excess at this filter's restarts
         self._best_left: dict[int, float] = {}  # the best key seen at each place in the order
+        self._n_seen = 0  # the most values that have stood clear above a floor
         self._far = math.inf  # the lowest key of all
 
     def run(self, guesses: Array | None = None) -> Pairs:
@@ -99,7 +108,7 @@ class Lanczos:
 
     def _slack(self, share: float) -> float:
         """The loss of orthogonality that is harmless to an eigenvalue of this share of the norm."""
-        harmless = SLACK * self._wanted.tol * share / math.sqrt(1 + len(self._trail) / 4)
+        harmless = 0.15 * self._wanted.tol * share / math.sqrt(1 + len(self._trail) / 4)
         return min(harmless, 1e3 * self._eps)
 
     def _ritz(self) -> Ritz:
@@ -124,18 +133,28 @@ class Lanczos:
         targets = wanted.margin * wanted.targets(ritz.values, self._effort.norm)
         excess = np.where(ritz.at_limit, 0, ritz.residuals / targets.clip(1e-300))
         worst, filled = float(excess[:count].max(initial=0)), count == wanted.count
+        n_seen = self._count_seen(keys)
         if count == len(keys):
             return worst if filled else max(worst, 2.0)
         others = rivals(wanted, ritz.values, count, young=not self._trail)
         bar = keys[count - 1] + wanted.tol * abs(keys[count - 1]) if filled else wanted.sought
         overtaking = ritz.errors[others] / (bar - keys[others]).clip(1e-300)
         worst = max(worst, np.minimum(excess[others], overtaking).max(initial=0))
+        if not filled and count < n_seen:  # A new basis has yet to regain them.
+            return max(worst, 2.0)
         if not filled and not self._has_looked(ritz, count):
             worst = max(worst, min(excess[others].max(), 2.0))
         return worst
 
+    def _count_seen(self, keys: np.ndarray) -> int:
+        """How many eigenvalues above the floor the run has shown to exist."""
+        if (floor := self._wanted.floor) is not None:
+            clear = floor + self._wanted.tol * abs(floor) / 4 + 100 * self._eps * self._effort.norm
+            self._n_seen = max(self._n_seen, int((keys > clear).sum()))
+        return self._n_seen
+
     def _has_looked(self, ritz: Ritz, count: int) -> bool:
-        """Whether an eigenvalue at the key that is sought would by now be among the first ``count``."""
+        """Whether an eigenvalue at the sought key would by now be among the first ``count``."""
         wanted, key = self._wanted, float(self._wanted.keys(ritz.values[count]))
         key = self._best_left[count] = max(key, self._best_left.get(count, key))
         center, radius = wanted.interval(wanted.side * key, self._far_end(ritz))
@@ -183,11 +202,15 @@ class Lanczos:
         basis = self._basis
         self._effort.n_restarts += 1
         self._restarts.append(self._n_steps)
-        n_kept = min(count + max(basis.width, (basis.size - count) * 2 // 5), basis.size - basis.width)
+        n_kept = min(
+            count + max(basis.width, (basis.size - count) * 2 // 5), basis.size - basis.width
+        )
         kept = np.arange(n_kept)
         if self._wanted.order == "magnitude":
             # Dropping a Ritz value damps the eigenvalues near it, so hold on to both ends.
-            kept[-1] = max(kept[-1], count + ritz.values[count:].argmin(), count + ritz.values[count:].argmax())
+            kept[-1] = max(
+                kept[-1], count + ritz.values[count:].argmin(), count + ritz.values[count:].argmax()
+            )
         steeper, n_ahead = self._steeper_filter(ritz, count)
         if steeper is None:
             basis.shrink(ritz.images[kept], ritz.coordinates[:, kept])
@@ -197,6 +220,7 @@ class Lanczos:
         basis.start(guesses[n_ahead:])
         self._locked_values = np.append(self._locked_values, ritz.values[:n_ahead])
         self._wanted = replace(self._wanted, count=self._wanted.count - n_ahead)
+        self._n_seen -= n_ahead
         self._best_left = {place - n_ahead: key for place, key in self._best_left.items()}
         self._filter, self._caution, self._trail = steeper, 1.0, []
         self._scratch = self._operator.space.empty(self._pace.width, self._dtype)
@@ -206,7 +230,7 @@ class Lanczos:
         wanted, norm, width = self._wanted, self._effort.norm, self._pace.width
         far, place = self._far_end(ritz), min(count, wanted.count - 1)
         degree = self._affordable_degree(count)
-        if degree < JUMP * self._filter.degree:
+        if degree < _STEEPER_BY * self._filter.degree:
             return None, 0
         center, reach = wanted.interval(ritz.values[place], far)
         distances, target = abs(ritz.values - center), wanted.targets(ritz.values[place], norm)
@@ -218,20 +242,22 @@ class Lanczos:
         later = distances[count + (len(distances) - count) // 4 :]
         if not (distinct := later[reach - later > target]).size:
             return None, 0
-        degree = min(degree, FLAT / angle(reach, distinct[0]))
+        degree = min(degree, _SPACING_ANGLE / angle(reach, distinct[0]))
         # Rounding errors grow with p(λ₁) / p(λ_k), so pairs far ahead must be out of the way.
         growth = min(math.log(wanted.tol / self._eps) - 0.5, 16)
         blurs = ritz.residuals[:place] + max(self._eps, 1e-12) * norm
-        done = (ritz.residuals <= np.minimum(target / 10, wanted.targets(ritz.values, norm) / 2)) | ritz.at_limit
+        done = (
+            ritz.residuals <= np.minimum(target / 10, wanted.targets(ritz.values, norm) / 2)
+        ) | ritz.at_limit
         ahead = done[:place] & ~is_repeated(ritz.values[:place], blurs, width)
         ahead &= distances[:place] > reach * math.cosh(2 / degree)
         n_ahead = int(np.append(ahead, False).argmin())
         degree = int(min(degree, growth / angle(distances[n_ahead], reach)))
         degree -= 1 - degree % 2
-        if degree < JUMP * self._filter.degree:
+        if degree < _STEEPER_BY * self._filter.degree:
             return None, 0
         # Ritz values lie inside their eigenvalues, so every wanted one is outside this interval.
-        center, radius = wanted.interval(ritz.values[place], far, math.cosh(ANGLE / degree))
+        center, radius = wanted.interval(ritz.values[place], far, math.cosh(_EDGE_ANGLE / degree))
         locked = np.append(self._locked_values, ritz.values[:n_ahead])
         interval = max(1, int(7 / angle(abs(locked - center).max(), radius))) if len(locked) else 0
         return Chebyshev(degree, center, radius, interval), n_ahead
@@ -240,11 +266,15 @@ class Lanczos:
         """The highest degree that the work done gives grounds for, and the work left repays."""
         trail, n_blocks = self._trail, count / self._pace.width
         # Until each well separated pair has come out of the noise, no progress shows.
-        if len(trail) < 2 or self._n_steps < WAIT + 3 * n_blocks:
+        if len(trail) < 2 or self._n_steps < _STEPS_BEFORE_FILTER + 3 * n_blocks:
             return 0
         (before, excess_before), (now, excess) = trail[len(trail) // 2 - 1], trail[-1]
         rate = math.log(max(excess_before, 1) / max(excess, 1)) / (now - before)
         n_left = min(math.log(max(excess, 1)) / max(rate, 1e-9), 4 * now)
         saving = 1 + self._pace.overhead / self._filter.degree
         highest = 101 if self._dtype is np.float32 else 1001
-        return min(now * min(2 + self._pace.overhead, 6) / (3 * DIV), n_left * saving / (PAY * 2 * (n_blocks + 4)), highest)
+        grounded = now * min(2 + self._pace.overhead, 6) / 9
+        repaid = (
+            n_left * saving / (3 * (n_blocks + 4))
+        )  # A new basis takes some n_blocks + 4 steps.
+        return min(grounded, repaid, highest)

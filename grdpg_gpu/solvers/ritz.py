@@ -44,7 +44,7 @@ def has_surfaced(distance: float, cycles: np.ndarray, n: int) -> bool:
 
 
 def is_repeated(values: np.ndarray, blurs: np.ndarray, width: int) -> np.ndarray:
-    """Mark the values of which there are ``width`` or more, too close for their errors to tell apart.
+    """Mark each group of ``width`` or more values, too close for their errors to tell apart.
 
     A block finds no more copies of an eigenvalue than its width, so these may have further ones.
     """

@@ -81,7 +81,9 @@ def singular_triplets(
     gram = _Gram(matrix)
     squared = None if floor is None else floor**2
     try:
-        found = eigenpairs(gram, Wanted(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed)
+        found = eigenpairs(
+            gram, Wanted(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed
+        )
     except ConvergenceError:
         return _from_dilation(matrix, Wanted(count, "largest", tol, floor, floor or 0), seed)
     values = np.sqrt(found.values.clip(0))

@@ -1,7 +1,8 @@
 """A head start for Lanczos, where waiting for the device costs more than a product.
 
-A block wider than the number of pairs wanted holds them all, and a polynomial can draw them out with
-a few waits in place of one at each step. This only chooses the first block: Lanczos judges it.
+A block wider than the number of pairs wanted holds them all, and a polynomial can draw them out
+with a few waits in place of one at each step. This only chooses the first block, which
+Lanczos then judges.
 """
 
 import math
@@ -15,9 +16,13 @@ from grdpg_gpu.solvers.wanted import Wanted
 
 _FIRST_DEGREE = 6
 _SMALLEST_GAP = 1.05
+_MOST_GROWTH = 13  # The logarithm of a ratio that float32 can still resolve.
+_AIM = 0.3  # of the tolerance
 
 
-def head_start(operator: Operator, wanted: Wanted, pace: Pace, dtype: type, effort: Effort) -> Array:
+def head_start(
+    operator: Operator, wanted: Wanted, pace: Pace, dtype: type, effort: Effort
+) -> Array:
     """Return a block of vectors that lean toward the eigenvalues of largest magnitude."""
     space, k, width = operator.space, wanted.count, pace.width
     most_steps = 25 + 6 * pace.overhead  # More would mean a narrow gap, where Lanczos does better.
@@ -34,12 +39,16 @@ def head_start(operator: Operator, wanted: Wanted, pace: Pace, dtype: type, effo
         effort.count(1, width)
         n_steps += 1
         if not cut > 0:
-            return None
+            return block
         # The strongest direction must not leave the weakest in its rounding error.
-        degree = _FIRST_DEGREE if n_steps == 1 else int(GROW / math.acosh(max(sizes[0] / cut, 2)))
+        degree = (
+            _FIRST_DEGREE
+            if n_steps == 1
+            else int(_MOST_GROWTH / math.acosh(max(sizes[0] / cut, 2)))
+        )
         needed = math.inf
         if sizes[k - 1] > _SMALLEST_GAP * cut:
-            shortfall = max(outside[:k].max() / (AIM * wanted.tol), 1)
+            shortfall = max(outside[:k].max() / (_AIM * wanted.tol), 1)
             needed = math.ceil(math.acosh(shortfall) / math.acosh(sizes[k - 1] / cut))
         hopeless = n_steps + needed > most_steps and n_steps > 2 * math.log(space.n)
         if hopeless or needed == 0:
@@ -70,5 +79,3 @@ def _by_size(operator: Operator, both: Array) -> tuple[np.ndarray, np.ndarray, n
     squares, rotation = squares[::-1].clip(0), whitening @ axes[:, ::-1]
     inside = ((rotation.T @ products[:width, width:] @ rotation) ** 2).sum(axis=0)
     return np.sqrt(squares), np.sqrt((1 - inside / squares.clip(1e-300)).clip(rounding)), rotation
-
-GROW, AIM = 13, 0.3

@@ -17,7 +17,7 @@ _ZERO_RESIDUAL = 1e-10  # of the norm
 
 @dataclass(frozen=True)
 class Wanted:
-    """The first ``count`` pairs in an order. A *key* is a value's standing: the higher, the sooner."""
+    """The first ``count`` pairs in an order. The higher a value's *key*, the sooner it comes."""
 
     count: int
     order: str
@@ -53,7 +53,7 @@ class Wanted:
     def interval(self, value: float, far: float, beyond: float = 1.0) -> tuple[float, float]:
         """Return the center and radius of the values that come after ``value``.
 
-        ``far`` is the unwanted end of the spectrum. ``value`` lies ``beyond`` radii from the center.
+        ``far`` is the unwanted end of the spectrum; ``value`` is ``beyond`` radii from the center.
         """
         if self.order == "magnitude":
             return 0.0, float(abs(value)) / beyond
@@ -72,7 +72,10 @@ def measure_residuals(
         block = vectors[first : first + step]
         image = scratch[: len(block)]
         operator.apply(block, image)
-        quotients = space.inner_on_host(block, image).diagonal() / space.inner_on_host(block, block).diagonal()
+        quotients = (
+            space.inner_on_host(block, image).diagonal()
+            / space.inner_on_host(block, block).diagonal()
+        )
         space.backend.combine(np.diag(quotients), block, image, subtract=True)
         if len(locked):
             space.remove(locked, image)

@@ -13,7 +13,7 @@ DTYPES = [np.float32, np.float64]
 
 
 def ragged(n_rows=301, n_columns=2603, weighted=True):
-    """Empty rows at both ends, rows around each length at which kernels change course, a full row."""
+    """Empty rows at both ends, rows around each length where kernels change course, a full row."""
     rng = np.random.default_rng(0)
     lengths = rng.integers(0, 12, n_rows)
     lengths[[0, 1, 70, -1]] = 0

@@ -65,7 +65,15 @@ def test_eigenpairs_match_dense(backend, matrix, order, adjacency, count, seed):
     tied = abs(values) * np.where(values > 0, 1 + 2 * TOL, 1)
     values = values[np.argsort({"magnitude": -tied, "largest": -values, "smallest": values}[order])]
 
-    found = gg.embed(adjacency, count, matrix=matrix, order=order, scaled=False, backend=backend, random_state=seed)
+    found = gg.embed(
+        adjacency,
+        count,
+        matrix=matrix,
+        order=order,
+        scaled=False,
+        backend=backend,
+        random_state=seed,
+    )
 
     assert found.convergence.method == "lanczos"
     assert_allclose(found.eigenvalues, values[:count], rtol=2 * TOL, atol=1e-12 * norm)

@@ -53,7 +53,9 @@ def test_no_ghost_eigenvalues(backend):
     assert_values(embedding, [3.992413, -3.992413, 3.981048, 3.981048, -3.981048, -3.981048])
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(i, marks=pytest.mark.large) for i in range(1, 6))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(i, marks=pytest.mark.large) for i in range(1, 6))]
+)
 def test_every_copy_of_a_repeated_eigenvalue_is_found(backend, seed):
     cycles = matrix_of(*[nx.cycle_graph(51)] * 4)
     assert_values(gg.embed(cycles, 4, backend=backend, random_state=seed), [2] * 4)
@@ -72,11 +74,17 @@ def heavy_tailed():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: matrix_of(*[nx.complete_graph(3)] * 2), pytest.param(heavy_tailed, marks=pytest.mark.large)],
+    [
+        lambda: matrix_of(*[nx.complete_graph(3)] * 2),
+        pytest.param(heavy_tailed, marks=pytest.mark.large),
+    ],
 )
 def test_one_seed_gives_the_same_bits(backend, make):
     adjacency = make()
-    runs = {gg.embed(adjacency, 2, backend=backend, random_state=3).positions.tobytes() for _ in range(10)}
+    runs = {
+        gg.embed(adjacency, 2, backend=backend, random_state=3).positions.tobytes()
+        for _ in range(10)
+    }
     assert len(runs) == 1
 
 
@@ -142,11 +150,14 @@ def test_a_stored_zero_is_no_edge(backend):
 @pytest.mark.parametrize(
     ("value_type", "index_type"),
     [(bool, np.int32), (np.int8, np.int64), (np.int64, np.int32),
-     *(pytest.param(*types, marks=pytest.mark.large) for types in ((bool, np.int64), (np.int8, np.int32), (np.int64, np.int64)))],
+     *(pytest.param(*types, marks=pytest.mark.large)
+       for types in ((bool, np.int64), (np.int8, np.int32), (np.int64, np.int64)))],
 )  # fmt: skip
 def test_value_and_index_types(backend, value_type, index_type):
     complete = sp.csr_array((1 - np.eye(200)).astype(value_type))
-    complete.indices, complete.indptr = (a.astype(index_type) for a in (complete.indices, complete.indptr))
+    complete.indices, complete.indptr = (
+        a.astype(index_type) for a in (complete.indices, complete.indptr)
+    )
     assert_values(gg.embed(complete, 1, backend=backend), [199])
 
 
@@ -154,7 +165,9 @@ def test_value_and_index_types(backend, value_type, index_type):
 def test_rows_keep_their_names(backend, targets):
     embedding = gg.embed(gg.Graph.from_edges(np.full(3, 10), np.array(targets), backend=backend), 2)
     assert embedding.nodes.tolist() == [1, 2, 7, 10]
-    assert_allclose(np.linalg.norm(embedding.positions, axis=1), [0.759836] * 3 + [1.316074], rtol=1e-5)
+    assert_allclose(
+        np.linalg.norm(embedding.positions, axis=1), [0.759836] * 3 + [1.316074], rtol=1e-5
+    )
     assert_allclose(embedding.score([10, 1], [7, 2]), [1, 0], atol=1e-5)
 
 
@@ -220,7 +233,9 @@ def test_rounding_is_not_direction(backend):
     assert (scaled != scaled.T).nnz
     embedding = gg.embed(scaled, 6, backend=backend)
     assert not embedding.graph.directed
-    assert_values(embedding, sorted(np.linalg.eigvalsh(scaled.toarray()), key=lambda v: -abs(v))[:6])
+    assert_values(
+        embedding, sorted(np.linalg.eigvalsh(scaled.toarray()), key=lambda v: -abs(v))[:6]
+    )
     assert embedding.signature[1] > 0
 
 

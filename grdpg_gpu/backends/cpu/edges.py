@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from grdpg_gpu.backends import hashing
-from grdpg_gpu.backends.cpu.jit import tasks, kernel
+from grdpg_gpu.backends.cpu.jit import kernel, tasks
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array, Entries, Sparse, Survey
 
@@ -93,7 +93,8 @@ def _survey(
 
 @kernel
 def _survey_batch(rows: Array, columns: Array, values: Array, n_columns: int, tally: Array) -> None:
-    n_outside = n_unsorted = n_above = n_below = n_zero = n_not_finite = n_not_one = 0
+    n_outside = n_above = n_below = np.int64(0)
+    n_unsorted = n_zero = n_not_finite = n_not_one = 0
     pattern = valued = np.uint64(0)
     for at in range(len(columns) - 1):
         n_unsorted += (rows[at] == rows[at + 1]) & (columns[at + 1] <= columns[at])
@@ -144,7 +145,9 @@ def _entry_random(
         for row in range(task * _TASK, min((task + 1) * _TASK, len(offsets) - 1)):
             for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
                 i, j = np.uint64(row), np.uint64(columns[at])
-                out[at] = _uniform(_mix((_pair(j, i) if symmetric and j < i else _pair(i, j)) ^ key))
+                out[at] = _uniform(
+                    _mix((_pair(j, i) if symmetric and j < i else _pair(i, j)) ^ key)
+                )
 
 
 def pair_scores(left: Array, right: Array, rows: Array, columns: Array) -> Array:

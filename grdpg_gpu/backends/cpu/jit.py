@@ -13,9 +13,12 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, event, types
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, overload, register_model
+from numba.extending import lower_builtin, models, overload, register_model
 
-_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# Numba's annotation keeps the first argument, which callers do not pass.
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
+
+_FEATURES = vars(numba.config)["CPU_FEATURES"] or binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 
 
@@ -59,19 +62,6 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, poin
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
-@intrinsic
-def claim(typing: Any, queue: Any) -> Any:
-    """Take the next task from the queue that ``threads.share`` passes; −1 when none is left."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(64)
-        cursor, end = (_address(context, builder, queue, arguments[0], word(i), word) for i in (0, 1))
-        task = builder.atomic_rmw("add", cursor, word(1), "monotonic")
-        return builder.select(builder.icmp_signed("<", task, builder.load(end)), task, word(-1))
-
-    return types.int64(queue), emit
-
-
 class _Tasks(types.SimpleIteratorType):
     def __init__(self) -> None:
         super().__init__("Tasks", types.int64)
@@ -82,7 +72,7 @@ register_model(_Tasks)(models.OpaqueModel)
 
 @intrinsic
 def tasks(typing: Any, queue: Any) -> Any:
-    """Iterate over the tasks that this thread claims from the queue that ``threads.share`` passes."""
+    """Iterate over the tasks this thread claims from the queue that ``threads.share`` passes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _address(context, builder, queue, arguments[0], cgutils.intp_t(0), cgutils.int8_t)
@@ -102,7 +92,7 @@ def _claim(context: Any, builder: Any, signature: Any, arguments: Any, result: A
 
 @intrinsic
 def zeros(typing: Any, array: Any, lanes: Any) -> Any:
-    """A pack of zeros of the array's type: as long as the tuple ``lanes``, or a register if None."""
+    """Zeros of the array's type: as long as the tuple ``lanes``, or a register if None."""
     whole = REGISTER_BYTES * 8 // array.dtype.bitwidth
     pack = Pack(array.dtype, whole if lanes == types.none else lanes.count)
 

@@ -75,7 +75,9 @@ class PlainBackend(Backend):
         keys = rows << 32 | columns << 1
         if mirror:
             keys = np.concatenate([keys, columns << 32 | rows << 1 | 1])
-        yield Entries(0, n_rows, keys, None if weights is None else np.tile(weights[kept], 1 + mirror))
+        yield Entries(
+            0, n_rows, keys, None if weights is None else np.tile(weights[kept], 1 + mirror)
+        )
 
     def run_sums(self, values: Array, offsets: Array) -> Array:
         return np.add.reduceat(values, offsets[:-1], dtype=np.float64)
@@ -112,7 +114,9 @@ class PlainBackend(Backend):
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         vectors, rows = (np.arange(count, dtype=np.uint64) for count in out.shape)
-        out[...] = uniform(mix(pair(vectors[:, None], rows + np.uint64(first_row)) ^ np.uint64(key)))
+        out[...] = uniform(
+            mix(pair(vectors[:, None], rows + np.uint64(first_row)) ^ np.uint64(key))
+        )
 
     def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
         rows, columns = matrix.rows(np).astype(np.uint64), matrix.columns.astype(np.uint64)

@@ -69,7 +69,7 @@ def ordered_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterato
 
 
 class _BlasLimit:
-    """BLAS's own threads spin beside ours. The limit is process-wide, so its holders are counted."""
+    """BLAS's own threads spin beside ours. The limit is process-wide, so holders are counted."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.jit import tasks, kernel, load, spread, store, zeros
+from grdpg_gpu.backends.cpu.jit import kernel, load, spread, store, tasks, zeros
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array, Fused, Layout, Pace, Sparse
 
@@ -56,7 +56,10 @@ class TiledLayout(Layout):
 
     def pace(self, count: int) -> Pace:
         width = self._widest if count >= 24 else 2
-        return Pace(width, 0.2 + 8 * width * min(self.shape) / (self.n_entries + 2 * width * max(self.shape)))
+        return Pace(
+            width,
+            0.2 + 8 * width * min(self.shape) / (self.n_entries + 2 * width * max(self.shape)),
+        )
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         # Entries are in order of row, so the transpose reads x in order, and is the faster.
@@ -72,8 +75,8 @@ class TiledLayout(Layout):
     ) -> None:
         width = 2 if len(x) <= 2 else 4
         size = width * x.shape[1] * x.itemsize
-        if len(getattr(self._scratch, "packed", ())) < size:
-            self._scratch.packed = np.empty(size, np.uint8)
+        if len(getattr(self._scratch, "packed", ())) <= size:
+            self._scratch.packed = np.empty(size + 1, np.uint8)
         packed = self._scratch.packed[:size].view(x.dtype)
         lanes = (0,) * width
         none = np.empty((0, 0), x.dtype)
@@ -84,8 +87,8 @@ class TiledLayout(Layout):
         own, z = (none if term is None else term for term in (fused.own, fused.z))
         share(_interleave, -(-x.shape[1] // _PACKED_AT_ONCE), x, right, packed, lanes)
         share(
-            _multiply, -(-out.shape[1] >> self._bits), self._bounds, self._words, values, self._bits,
-            transpose, long, packed, lanes, out, left, diagonal, own, z,
+            _multiply, -(-out.shape[1] >> self._bits), self._bounds, self._words, values,
+            self._bits, transpose, long, packed, lanes, out, left, diagonal, own, z,
             np.array([fused.alpha, fused.shift, fused.beta], x.dtype),
         )  # fmt: skip
 

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, tasks, kernel, load, spread, store, total, zeros
+from grdpg_gpu.backends.cpu.jit import (
+    REGISTER_BYTES,
+    kernel,
+    load,
+    spread,
+    store,
+    tasks,
+    total,
+    zeros,
+)
 from grdpg_gpu.backends.cpu.threads import n_threads, share
 from grdpg_gpu.backends.protocol import Array
 
@@ -80,8 +89,14 @@ def _combine(
                             source = np.int64(i) * n + start + at
                             u, v = load(vectors, source, zero), load(vectors, source + lanes, zero)
                             k = np.uint64(j)
-                            w0, w1 = spread(weights[i, k], zero), spread(weights[i, k + np.uint64(1)], zero)
-                            w2, w3 = spread(weights[i, k + np.uint64(2)], zero), spread(weights[i, k + np.uint64(3)], zero)
+                            w0, w1 = (
+                                spread(weights[i, k], zero),
+                                spread(weights[i, k + np.uint64(1)], zero),
+                            )
+                            w2, w3 = (
+                                spread(weights[i, k + np.uint64(2)], zero),
+                                spread(weights[i, k + np.uint64(3)], zero),
+                            )
                             s0, s1, s2, s3 = s0 + u * w0, s1 + u * w1, s2 + u * w2, s3 + u * w3
                             t0, t1, t2, t3 = t0 + v * w0, t1 + v * w1, t2 + v * w2, t3 + v * w3
                         for slot, pack in enumerate((s0, s1, s2, s3, t0, t1, t2, t3)):

@@ -82,7 +82,9 @@ class CudaBackend(Backend):
 
     def run_sums(self, values: Array, offsets: Array) -> Array:
         # CuPy's reduceat takes differences of a running total, which loses small runs.
-        runs = Sparse(offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values)))
+        runs = Sparse(
+            offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values))
+        )
         sums = cupy.empty((1, len(offsets) - 1))
         Panels(runs, 1.0, 1).multiply(values.astype(np.float64)[None], sums, Fused())
         return sums[0]
@@ -104,7 +106,16 @@ class CudaBackend(Backend):
             "vectors.cu", "inner", (a.dtype, across), blocks_for(n_chunks * n_tiles * WARP),
             a, np.int32(p), b, np.int32(q), n, length, n_chunks, partial,
         )  # fmt: skip
-        launch("vectors.cu", "add_chunks", (a.dtype,), blocks_for(p * q * WARP), partial, p * q, n_chunks, out)
+        launch(
+            "vectors.cu",
+            "add_chunks",
+            (a.dtype,),
+            blocks_for(p * q * WARP),
+            partial,
+            p * q,
+            n_chunks,
+            out,
+        )
         return out
 
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
@@ -113,17 +124,30 @@ class CudaBackend(Backend):
             weights, step = self.asarray(weights.T, out.dtype), max(1, _SLAB // p)
             for start in range(0, n, step):
                 part = weights @ basis[:, start : start + step]
-                out[:, start : start + step] = out[:, start : start + step] - part if subtract else part
+                out[:, start : start + step] = (
+                    out[:, start : start + step] - part if subtract else part
+                )
         elif q:
+            n_held = max(4, 1 << (q - 1).bit_length())
             launch(
-                "vectors.cu", "combine", (out.dtype, max(4, 1 << (q - 1).bit_length())), blocks_for(n),
+                "vectors.cu", "combine", (out.dtype, n_held), blocks_for(n),
                 self.asarray(weights, np.float64), basis, np.int32(p), out, np.int32(q), n,
                 np.int32(subtract),
             )  # fmt: skip
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         count, n = out.shape
-        launch("vectors.cu", "fill_random", (out.dtype,), blocks_for(n), out, np.int32(count), n, np.uint64(key), first_row)
+        launch(
+            "vectors.cu",
+            "fill_random",
+            (out.dtype,),
+            blocks_for(n),
+            out,
+            np.int32(count),
+            n,
+            np.uint64(key),
+            first_row,
+        )
 
     def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
         return edges.entry_random(matrix, key, symmetric)

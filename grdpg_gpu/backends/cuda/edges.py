@@ -16,7 +16,7 @@ _N_SAMPLED = 4096
 
 
 def _runs(n: int) -> tuple[int, int]:
-    """Share n items among enough warps to fill a card: returns their number and each one's share."""
+    """Share n items among enough warps to fill a card: returns their number and each share."""
     run = WARP * min(max(n // 2**20, 4), 256)
     return -(-n // run), run
 
@@ -30,7 +30,9 @@ def partition(
     cuts = []
     if n_ranges > 1:
         step = max(1, len(rows) // _N_SAMPLED)
-        sample = np.sort(cupy.concatenate([end[::step] for end in (rows, columns)[: 1 + mirror]]).get())
+        sample = np.sort(
+            cupy.concatenate([end[::step] for end in (rows, columns)[: 1 + mirror]]).get()
+        )
         cuts = sample[np.arange(1, n_ranges) * len(sample) // n_ranges].tolist()
     n_runs, run = _runs(len(rows))
     dtype = _value_type(weights)
@@ -70,7 +72,7 @@ def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
 
 
 def stack_panels(matrix: Sparse, n_panels: int) -> Sparse:
-    """Cut the columns into ranges, and stack those panels one above another. Columns keep their numbers."""
+    """Stack ranges of columns one above another. Columns keep their numbers."""
     (n_rows, n_columns), offsets, values = matrix.shape, matrix.offsets, matrix.values
     width = np.int32(-(-n_columns // n_panels))
     bounds = cupy.empty((n_panels + 1) * n_rows, offsets.dtype)
@@ -81,10 +83,14 @@ def stack_panels(matrix: Sparse, n_panels: int) -> Sparse:
     stacked = cupy.zeros(n_panels * n_rows + 1, offsets.dtype)
     cupy.subtract(bounds[n_rows:], bounds[:-n_rows], out=stacked[1:])
     stacked = cupy.cumsum(stacked, dtype=offsets.dtype)
-    columns, moved = cupy.empty_like(matrix.columns), None if values is None else cupy.empty_like(values)
+    columns, moved = (
+        cupy.empty_like(matrix.columns),
+        None if values is None else cupy.empty_like(values),
+    )
     n_runs, run = _runs(matrix.n_entries)
     launch(
-        "edges.cu", "move_to_panels", (_value_type(values), offsets.dtype), blocks_for(n_runs * WARP),
+        "edges.cu", "move_to_panels", (_value_type(values), offsets.dtype),
+        blocks_for(n_runs * WARP),
         offsets, matrix.columns, values, n_rows, matrix.n_entries, run, width, bounds, stacked,
         columns, moved,
     )  # fmt: skip

@@ -125,6 +125,8 @@ class CudaLayout(Layout):
         narrow = len(x) <= self._narrow and x.dtype == np.float32
         key = (transpose, self._n_panels(x.shape[1], self._narrow) if narrow else 1)
         if key not in self._arranged:
-            self._arranged[key] = Panels(self._transposed if transpose else self._matrix, self.unit, key[1])
+            self._arranged[key] = Panels(
+                self._transposed if transpose else self._matrix, self.unit, key[1]
+            )
         for group in fused.in_groups(x, out, _WIDEST_BYTES // x.itemsize):
             self._arranged[key].multiply(*group)

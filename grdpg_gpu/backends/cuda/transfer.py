@@ -64,5 +64,8 @@ def _staging(device: int) -> tuple[Any, Any]:
     """This thread's buffer and stream."""
     kept = vars(_local).setdefault("staging", {})
     if device not in kept:
-        kept[device] = cupy.cuda.alloc_pinned_memory(_PIECE_BYTES), cupy.cuda.Stream(non_blocking=True)
+        kept[device] = (
+            cupy.cuda.alloc_pinned_memory(_PIECE_BYTES),
+            cupy.cuda.Stream(non_blocking=True),
+        )
     return kept[device]

@@ -1,0 +1,29 @@
+"""``python -m bench [NAME] [OPTIONS]`` runs one benchmark; without a name, those for the CPU."""
+
+import importlib
+import sys
+
+BENCHMARKS = {
+    "speed": "embed against other eigensolvers, on the CPU",
+    "limits": "bandwidth, a busy core, start-up and the largest graph, on the CPU",
+    "job": "a CSV of host names to clusters, against a script",
+    "points": "k-means and the mixture against scikit-learn",
+    "quality": "clusters of labelled graphs against other tools",
+    "models": "samplers, ellipses, memberships and posteriors",
+    "events": "links and anomalies",
+    "talk": "draw the simulation figures",
+    "gpu": "the test suite, compute-sanitizer and the benchmark, on a GPU",
+}
+DEFAULT = ("quality", "speed", "limits", "points", "job")
+
+
+def main(argv):
+    if argv and argv[0] not in BENCHMARKS:
+        print(__doc__, *(f"  {name:8} {about}" for name, about in BENCHMARKS.items()), sep="\n")
+        return 0 if argv[0] in ("-h", "--help") else 2
+    modules = (importlib.import_module(f"bench.{name}") for name in argv[:1] or DEFAULT)
+    return max(module.main(argv[1:]) or 0 for module in modules)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+import grdpg_gpu as gg
+from tests.planted import block_graph
+
+RULES = ["noise-edge", "elbow", "cross-validation"]
+MIXED = [[1, 12, 1, 1], [12, 1, 1, 1], [1, 1, 12, 1], [1, 1, 1, 12]]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("directed", [False, True])
+def test_each_rule_finds_the_rank_of_a_block_model(backend, rule, directed):
+    adjacency, _ = block_graph([300] * 4, MIXED, 60, directed=directed)
+    embedding = gg.embed(adjacency, dimension=rule, backend=backend)
+    assert embedding.signature == ((4, 0) if directed else (3, 1))
+    assert f"The {rule} rule chose d = 4." in embedding.notes
+
+
+@pytest.mark.parametrize("rule", ["noise-edge", "cross-validation"])
+@pytest.mark.parametrize("seed", range(3))
+def test_hubs_without_structure_have_one_dimension(rule, seed):
+    random = np.random.default_rng(seed)
+    sources, targets = (random.random((2, 30_000)) ** 2 * 3000).astype(int)
+    assert gg.embed(gg.Graph.from_edges(sources, targets), dimension=rule).signature == (1, 0)
+
+
+def test_the_choice_is_capped_and_says_so():
+    adjacency, _ = block_graph([20] * 70, np.eye(70) + 0.001, 16)
+    embedding = gg.embed(adjacency)
+    assert len(embedding.eigenvalues) == 64
+    assert any("the most it chooses" in note for note in embedding.notes)

@@ -1,0 +1,84 @@
+"""Lanczos on planted spectra, at the block widths and overheads of every kind of device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from grdpg_gpu.backends import Pace, get_backend
+from grdpg_gpu.errors import ConvergenceError
+from grdpg_gpu.solvers import lanczos
+from grdpg_gpu.solvers.eigen import eigenpairs
+from grdpg_gpu.solvers.filters import Chebyshev
+from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
+from grdpg_gpu.solvers.wanted import Wanted
+
+PACES = [Pace(2, 0.3), Pace(4, 1), Pace(16, 1), Pace(16, 5), Pace(32, 5)]
+NOISE = np.cos(np.linspace(0, np.pi, 1500))
+
+
+@dataclass
+class Diagonal:
+    values: np.ndarray
+    chosen: Pace = PACES[0]
+
+    def __post_init__(self):
+        self.space = Space(get_backend("cpu"), len(self.values), len(self.values))
+        self.bounds = (-abs(self.values).max(), abs(self.values).max())
+
+    def pace(self, count):
+        return self.chosen
+
+    def apply(self, x, out, terms=PLAIN):
+        out[...] = add_terms(terms, terms.alpha * self.values.astype(x.dtype) * x)
+
+
+def check(values, count, pace, order="magnitude", seed=0):
+    wanted = Wanted(count, order, 1e-4)
+    found = eigenpairs(Diagonal(values, pace), wanted, seed=seed)
+    assert_allclose(
+        wanted.keys(found.values), np.sort(wanted.keys(values))[::-1][:count], rtol=3e-4
+    )
+    residuals = np.linalg.norm(found.vectors * (values - found.values[:, None]), axis=1)
+    assert (residuals <= 1e-4 * abs(found.values)).all()
+    assert_allclose(found.vectors @ found.vectors.T, np.eye(count), atol=1e-4)
+    return found.convergence
+
+
+@given(
+    st.lists(st.sampled_from([-40, -3, -1.5, 1.01, 1.5, 3, 3.001, 1000]), max_size=12),
+    st.integers(1, 14),
+    st.sampled_from(PACES),
+    st.sampled_from(["magnitude", "largest", "smallest"]),
+)
+def test_outliers_over_noise(outliers, count, pace, order):
+    check(np.concatenate([outliers, NOISE[::3] * 0.9 + 0.05]), count, pace, order)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_copies_survive_a_change_of_filter(seed):
+    values = np.concatenate([[2.0] * 5, 1 + np.cos(np.linspace(0, np.pi, 244))])
+    check(np.append(values, np.linspace(0.5, 1.5, 285)), 14, Pace(2, 0.3), seed=seed)
+
+
+def test_a_head_start_leaves_lanczos_nothing_to_restart():
+    values = np.concatenate([np.linspace(2, 3, 10), NOISE])
+    assert check(values, 10, Pace(16, 0)).n_restarts > 0
+    assert check(values, 10, Pace(16, 5)).n_restarts == 0
+
+
+@pytest.mark.parametrize("degree", [1, 3, 8])
+def test_the_filter_is_a_chebyshev_polynomial(degree):
+    operator = Diagonal(np.linspace(-3, 4, 50))
+    ones, out, scratch = np.ones((3, 1, 50))
+    Chebyshev(degree, 0.5, 2).apply(operator, ones, out, scratch, ones[:0])
+    assert_allclose(out[0], np.polynomial.Chebyshev.basis(degree)((operator.values - 0.5) / 2))
+
+
+def test_running_out_of_steps_is_an_error(monkeypatch):
+    monkeypatch.setattr(lanczos, "MAX_STEPS", 12)
+    with pytest.raises(ConvergenceError, match=r"has not converged after 1\d products"):
+        eigenpairs(Diagonal(NOISE), Wanted(3, "magnitude", 1e-4))
