@@ -53,10 +53,11 @@ class GrowingArray:
 
 
 class _Found(NamedTuple):
-    """The interner's codes for a batch, with −1 for each name in ``unseen``."""
+    """The interner's codes for a batch, and the places and text of any names that it lacked."""
 
     codes: np.ndarray
-    unseen: pa.Array
+    unseen: np.ndarray
+    names: pa.Array | None
 
 
 class NameIndex:
@@ -80,7 +81,8 @@ class NameIndex:
             return batch
         text = _text(batch)
         codes = self._interner.find(*arrow.to_bytes(text))
-        return _Found(codes, text.take(arrow.to_arrow(np.flatnonzero(codes < 0))))
+        unseen = np.flatnonzero(codes < 0)
+        return _Found(codes, unseen, text.take(arrow.to_arrow(unseen)) if len(unseen) else None)
 
     def add(self, column: int, batch: Any) -> None:
         if self._interner is not None:
@@ -126,7 +128,10 @@ class NameIndex:
         ranks[order] = np.arange(len(order), dtype=np.int32)
         for batch in chain(*map(_batches, columns)):
             batch[:] = ranks.take(batch)
-        return arrow.to_strings(names, order), columns
+        nodes = arrow.to_strings(names, order)
+        del names, order, ranks
+        pa.system_memory_pool().release_unused()  # Or malloc keeps what reading and sorting used.
+        return nodes, columns
 
     def _take_batches(self, column: int) -> list[Any]:
         texts, self._texts[column] = self._texts[column], []
@@ -136,8 +141,8 @@ class NameIndex:
         assert self._interner is not None
         if not isinstance(batch, _Found):
             return self._interner.insert(*arrow.to_bytes(_text(batch)))
-        if len(batch.unseen):
-            batch.codes[batch.codes < 0] = self._interner.insert(*arrow.to_bytes(batch.unseen))
+        if batch.names is not None:
+            batch.codes[batch.unseen] = self._interner.insert(*arrow.to_bytes(batch.names))
         return batch.codes
 
 

@@ -77,7 +77,7 @@ class Interner:
         arena = self._table[1]
         places = _places(arena, self._counts[0])
         lengths = (arena[places] >> _32).view(np.int64)
-        order, tied = np.arange(len(places)), np.arange(len(places))
+        order, tied = (np.arange(len(places), dtype=np.int32) for _ in range(2))
         ties, depth = np.zeros(len(places), np.uint64), 0
         while len(tied):
             codes = order[tied]
@@ -163,10 +163,12 @@ def _look_up(
             _prefetch(slots, hashes[i] & mask)
         for i in range(size):
             at = hashes[i] & mask
+            at = (at + np.uint64(slots[at] >> _40 != hashes[i] >> _40)) & mask  # Spares a branch.
             while slots[at] and slots[at] >> _40 != hashes[i] >> _40:
                 at = (at + np.uint64(1)) & mask
+            n_words = np.uint64((offsets[first + i + 1] - offsets[first + i] + 7) >> 3)
             _prefetch(arena, slots[at] & _PLACE)
-            _prefetch(arena, (slots[at] & _PLACE) + np.uint64(6))
+            _prefetch(arena, (slots[at] & _PLACE) + n_words)
         for i in range(size):
             start, length = offsets[first + i], offsets[first + i + 1] - offsets[first + i]
             n_whole, at, code = (length - 1) >> 3, hashes[i] & mask, np.int64(-1)
