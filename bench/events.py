@@ -115,18 +115,18 @@ def intruder_ranks(data: Path, n_runs: int, first_seed: int) -> None:
         report(name, len(clean.sources), ranks, [(clean.p_values < 0.01).mean()])
 
 
-def speed(path: Path, split: str, truth: Path | None) -> None:
+def speed(path: Path, split: str, truth: Path | None, only: list[str] | None) -> None:
     ours = ["-m", "grdpg_gpu", "anomalies", path, "--format", "lanl-auth", "--split", split]
     commands = {way: ["-c", PYARROW, path, way] for way in ("open_csv", "read_csv")}
-    commands["grdpg anomalies"] = [
+    commands["anomalies"] = [
         *ours,
         "--backend",
         "cpu",
         *(["--truth", truth] if truth else []),
     ]
-    for name, arguments in commands.items():
+    for name in only or commands:
         started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+        process = subprocess.Popen([sys.executable, *commands[name]], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = "failed" if status else f"{time.perf_counter() - started:.1f} s"
         cores = usage.ru_utime + usage.ru_stime
@@ -142,6 +142,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("log", nargs="?", type=Path, help="for speed: a log in LANL's auth layout")
     parser.add_argument("--split", default="70%")
     parser.add_argument("--truth", type=Path)
+    parser.add_argument("--only", nargs="+", choices=["open_csv", "read_csv", "anomalies"])
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--runs", type=int, default=40, help="intruders on each log")
     parser.add_argument("--seed", type=int, default=100)
@@ -153,4 +154,4 @@ def main(argv: list[str]) -> None:
     elif asked.log is None:
         parser.error("speed needs a log")
     else:
-        speed(asked.log, asked.split, asked.truth)
+        speed(asked.log, asked.split, asked.truth, asked.only)

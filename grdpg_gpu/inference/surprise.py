@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,33 +12,71 @@ from grdpg_gpu.graph.events import Records
 from grdpg_gpu.inference.combiners import any_of
 from grdpg_gpu.inference.history import History, entries_of, on_backend
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 EXACT_TERMS = 1 << 27
 """Sums over targets are exact while the new edges times the targets are no more than this."""
 _FEWEST_LANDMARKS = 2048
 _TIE = 1e-5
+_MIXTURE = (0.7, 0.1, 0.08, 0.05, 0.02, 0.05, 0.2)
+_PLAIN = (0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 _PRIOR_EDGES = 10.0  # How many held-out edges the starting mixture is worth.
 
 
 @dataclass(frozen=True, eq=False)
 class Rates:
-    """λ_ij = w₀·max(xᵢᵀyⱼ, 0) + activityᵢ·Σ_c w_c·appeal_cj, from the pairs of ``history``."""
+    """How fast each pair that ``history`` lacks connects, in the window that follows it.
+
+    λ_ij = max(xᵢᵀyⱼ, 0)·Σ w·tiltⱼ + activityᵢ·Σ w·appealⱼ + w·[j contacted i]
+
+    What other sources do in the window counts, as far as a rehearsal finds that it helps.
+    """
 
     history: History
     weights: np.ndarray
-    activity: np.ndarray
-    appeals: np.ndarray
-    """(kinds, targets), each row summing to 1: by popularity, lately, and for being unseen."""
+    """Of the two tilts, the four appeals and a reply."""
     factors: tuple[Array, Array] | None
+    present: np.ndarray
+    """Marks the targets that exist."""
+    gained: np.ndarray
+    """Each target's new edges in the window."""
+    replies: "csr_array"
 
     @classmethod
-    def of(cls, history: History, present: np.ndarray, n_components: int | None) -> "Rates":
-        """``present`` marks the targets that exist. Without a dimension, popularity is all."""
-        degrees = history.degrees(1)
-        appeals = np.array([degrees + 0.5, history.degrees(1, 0.1), degrees == 0]) * present
-        appeals /= appeals.sum(axis=1, keepdims=True).clip(1e-300)
-        factors = history.embedded(n_components)[:2] if n_components else None
-        weights = np.array([0.8, 0.1, 0.08, 0.02] if n_components else [0.0, 1.0, 0.0, 0.0])
-        return cls(history, weights, history.degrees(0) + 0.5, appeals, factors)
+    def of(cls, history: History, whole: History, n_components: int | None) -> "Rates":
+        """``whole`` runs to the end of the window. Without a dimension, popularity is all."""
+        from scipy.sparse import csr_array
+
+        replies = csr_array(history.shape)
+        if n_components and whole.origin.directed:
+            replies = csr_array((np.ones(len(whole)), (whole.columns, whole.rows)), whole.shape)
+            replies -= replies.multiply(history.taken)
+        return cls(
+            history,
+            np.array(_MIXTURE if n_components else _PLAIN),
+            history.embedded(n_components)[:2] if n_components else None,
+            whole.seen[1] & whole.roles[1],
+            whole.degrees(1) - history.degrees(1),
+            replies,
+        )
+
+    @cached_property
+    def activity(self) -> np.ndarray:
+        return self.history.degrees(0) + 0.5
+
+    @cached_property
+    def appeals(self) -> np.ndarray:
+        """(4, targets), each row summing to 1: popular, popular lately, unseen, and popular now."""
+        degrees = self.history.degrees(1)
+        kinds = [degrees + 0.5, self.history.degrees(1, 0.1), degrees == 0, self.gained]
+        appeals = np.array(kinds) * self.present
+        return appeals / appeals.sum(axis=1, keepdims=True).clip(1e-300)
+
+    @cached_property
+    def tilts(self) -> np.ndarray:
+        """(2, targets): 1, and how much more popular each target is now than it was."""
+        return np.array([self.present, self.appeals[3] / self.appeals[0].clip(1e-300)])
 
     def fitted(self, new: History) -> "Rates":
         """Choose the mixture that best explains which targets these later edges went to."""
@@ -56,11 +95,17 @@ class Rates:
         return replace(self, weights=weights)
 
     def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The rates of some of the window's new edges."""
         return self.weights @ self._terms(rows, columns)
 
     def _terms(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        tilts, appeals = self.tilts[:, columns], self.appeals[:, columns]
+        others = 1 - 1 / self.gained[columns]  # An edge must not explain itself.
+        tilts[-1] *= others
+        appeals[-1] *= others
+        scores = self._scores(rows, columns).clip(0)
         return np.vstack(
-            [self._scores(rows, columns).clip(0), self.activity[rows] * self.appeals[:, columns]]
+            [scores * tilts, self.activity[rows] * appeals, self.replies[rows, columns]]
         )
 
     def _scores(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -75,14 +120,16 @@ class Rates:
         backend, taken = self.history.backend, self.history.taken[sources]
         known = taken @ self.appeals.T
         simple = self.activity[sources] * (self.appeals.sum(axis=1) - known).T.clip(0)
+        simple = np.vstack([simple, self.replies[sources] @ self.present.astype(float)])
         if self.factors is None:
-            return np.vstack([np.zeros(len(sources)), simple])
+            return np.vstack([np.zeros((2, len(sources))), simple])
         targets, sizes = self._landmarks(len(sources))
         left, right = (
             self.factors[0][backend.asarray(sources)],
             self.factors[1][backend.asarray(targets)].T,
         )
-        closed, sizes = on_backend(backend, taken[:, targets]), backend.asarray(sizes, np.float32)
+        closed = on_backend(backend, taken[:, targets])
+        tilts = backend.asarray(self.tilts[:, targets] * sizes, np.float32)
 
         def sums(part: slice) -> Array:
             tile = backend.xp.maximum(left[part] @ right, 0)
@@ -90,13 +137,13 @@ class Rates:
                 backend.xp, closed.offsets, backend.xp.arange(part.start, part.stop)
             )
             tile[owners, closed.columns[entries]] = 0
-            return tile @ sizes
+            return tilts @ tile.T
 
         return np.vstack([self._in_tiles(sums, len(sources), len(targets)), simple])
 
     def _landmarks(self, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Targets to sum over, and how many each stands for: all, or a sample by popularity."""
-        present = self.appeals[0] > 0
+        present = self.present
         count = max(_FEWEST_LANDMARKS, EXACT_TERMS // max(n_rows, 1))
         if present.sum() <= count:
             return np.flatnonzero(present), np.ones(present.sum())
@@ -108,8 +155,7 @@ class Rates:
 
     def _intruders_choice(self) -> np.ndarray:
         """Half by popularity, and half blindly."""
-        present = self.appeals[0] > 0
-        return (self.appeals[0] + present / present.sum()) / 2
+        return (self.appeals[0] + self.present / self.present.sum()) / 2
 
     def _in_tiles(self, function: Callable[[slice], Array], n_rows: int, width: int) -> np.ndarray:
         backend = self.history.backend
@@ -138,14 +184,18 @@ class Rates:
         closed, turn_taken = on_backend(backend, turns), backend.asarray(turns.data - 2)
         own = self.at(rows, columns)
         bars, source_of = backend.asarray(own * scales[columns], np.float32), backend.asarray(rows)
-        activity, appeal = (
-            backend.asarray(self.activity, np.float32),
-            self.weights[1:] @ self.appeals,
+        activity = backend.asarray(self.activity, np.float32)
+        stretch, appeal, reply = (
+            backend.asarray((weight * scales)[targets], np.float32)
+            for weight in (
+                self.weights[:2] @ self.tilts,
+                self.weights[2:6] @ self.appeals,
+                self.weights[6] * self.present,
+            )
         )
-        appeal = backend.asarray((appeal * scales)[targets], np.float32)
+        replies = on_backend(backend, self.replies[:, targets])
         unscaled = backend.asarray(sizes / scales[targets], np.float32)
         if self.factors:
-            stretch = backend.asarray(self.weights[0] * scales[targets], np.float32)
             left, right = self.factors[0], self.factors[1][backend.asarray(targets)].T * stretch
 
         def sums(part: slice) -> Array:
@@ -153,6 +203,8 @@ class Rates:
             tile = activity[sources][:, None] * appeal
             if self.factors:
                 tile += xp.maximum(left[sources] @ right, 0)
+            owners, entries = entries_of(xp, replies.offsets, sources)
+            tile[owners, replies.columns[entries]] += reply[replies.columns[entries]]
             owners, entries = entries_of(xp, closed.offsets, sources)
             gone = turn_taken[entries] <= owners + part.start
             tile[owners[gone], closed.columns[entries[gone]]] = 0

@@ -18,14 +18,11 @@ class Volume:
     """Counts are negative binomial, because real hosts vary far more than Poisson counts do."""
 
     weights: np.ndarray | None = None
-    """Of the log mean on ``_traits``. None: Poisson, in proportion to the unseen pairs' rates."""
+    """Of the log mean on ``traits_of``. None: Poisson, in proportion to the unseen pairs' rates."""
     shape: float = _POISSON
 
     @classmethod
-    def fit(
-        cls, earlier: History, masses: np.ndarray, sources: np.ndarray, counts: np.ndarray
-    ) -> "Volume":
-        traits = _traits(earlier, masses, sources)
+    def fit(cls, traits: np.ndarray, counts: np.ndarray) -> "Volume":
         weights = prior = np.append(np.log(counts.mean() + 1e-3), np.zeros(len(traits) - 1))
         shape = 1.0
         for _ in range(3):
@@ -37,14 +34,10 @@ class Volume:
         return cls(weights, float(shape))
 
     def test(
-        self, earlier: History, masses: np.ndarray, sources: np.ndarray, counts: np.ndarray
+        self, masses: np.ndarray, traits: np.ndarray, counts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each source's expected count, and the log of its upper mid-p value."""
-        means = (
-            masses + 1e-9
-            if self.weights is None
-            else np.exp(self.weights @ _traits(earlier, masses, sources))
-        )
+        means = masses + 1e-9 if self.weights is None else np.exp(self.weights @ traits)
         # Match the network's total, in which no one scanner may count for much.
         scale = (counts.sum() + 0.5) / means.sum()
         for _ in range(10):
@@ -55,15 +48,16 @@ class Volume:
         share, log_pmf = means / (means + self.shape), _log_pmf(counts, means, self.shape)
         above = special.betainc(counts + 1, self.shape, share)
         ratio = (share * (counts + self.shape) / (counts + 1)).clip(max=1 - 1e-9)
-        far = log_pmf + np.log(
-            0.5 + ratio / (1 - ratio)
-        )  # Where the tail underflows, it is geometric.
+        # Where the tail underflows, it is geometric.
+        far = log_pmf + np.log(0.5 + ratio / (1 - ratio))
         near = np.logaddexp(np.log(above.clip(1e-300)), log_pmf - np.log(2))
         return means, np.where(above > 1e-280, near, far).clip(max=0)
 
 
-def _traits(earlier: History, masses: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """Past and recent activity, in both directions, and how much is left to contact."""
+def traits_of(
+    earlier: History, whole: History, masses: np.ndarray, sources: np.ndarray
+) -> np.ndarray:
+    """Past and recent activity, how much is left to contact, and who else got in touch."""
     sides = [0, 1] if earlier.origin.directed else [0]
     counts = [
         earlier.degrees(side, memory)[sources] for side in sides for memory in (None, 0.2, 0.03)
@@ -72,6 +66,11 @@ def _traits(earlier: History, masses: np.ndarray, sources: np.ndarray) -> np.nda
     traits = np.array([*np.log(np.array(counts) + 0.2), np.log(masses + 1e-2)])
     # A source with no past differs from the average one by its own weight alone.
     traits = (traits - traits[:, ~new].mean(axis=1, keepdims=True)) * ~new
+    if earlier.origin.directed:  # A host that is busy in earnest is contacted by new partners too.
+        incoming = (whole.degrees(1) - earlier.degrees(1))[sources]
+        traits = np.vstack(
+            [traits, np.log(incoming + 0.5) - np.log(incoming + 0.5).mean(), incoming == 0]
+        )
     return np.vstack([np.ones(len(sources)), traits, new])
 
 

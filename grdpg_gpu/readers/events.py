@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.readers import as_graph, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
 from grdpg_gpu.readers.edges import _Edges, read_tables
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files, size_bytes
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from grdpg_gpu.backends.cpu.interning import Interner
     from grdpg_gpu.backends.cpu.tally import Tally
 
-_COMPILED_FROM = 400_000  # Fewer rows are sorted before the compiled tables would have loaded.
 _OTHER_HEADINGS = ("ts", "datetime", "date")
 
 
@@ -154,11 +153,18 @@ def _parts(
     return describe(paths[0]), tables, list(sizes / sizes.sum())
 
 
+class _LogFile(TextFile):
+    def _decompressed(self, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
+        if self.path.suffix.lower() == ".gz":  # Arrow takes half the time, and not the GIL.
+            return stack.enter_context(pa.CompressedInputStream(raw, "gzip"))
+        return super()._decompressed(raw, stack)
+
+
 def _open(path: Path, options: LogOptions, *, alone: bool) -> Table | Graph | None:
     """A pipe can be read only once, so a matrix that is found in place of a table is read here."""
     if not options.format and format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
         return open_table(path, options)
-    head = split_head(TextFile(path, options.encoding))
+    head = split_head(_LogFile(path, options.encoding))
     if options.format:
         return open_log(head, options.format)
     if _has_banner(head):
@@ -244,7 +250,7 @@ class _Log(_Edges):
         self._batches.append(
             (ends, codes, self.periods.number(times.values), times.values, weights)
         )
-        if self.n_rows >= _COMPILED_FROM:
+        if self.n_rows >= logs.COMPILED_FROM:
             from grdpg_gpu.backends.cpu.interning import Interner
             from grdpg_gpu.backends.cpu.tally import Tally
 

@@ -12,6 +12,7 @@ from grdpg_gpu.graph.events import Records
 from grdpg_gpu.inference import surprise
 from grdpg_gpu.inference.combiners import COMBINERS
 from grdpg_gpu.inference.history import History
+from grdpg_gpu.inference.rehearsal import Scores, within_source_correlation
 from grdpg_gpu.inference.volume import Volume
 
 
@@ -53,21 +54,34 @@ def test_a_scanner_first_seen_after_the_split_is_ranked(model):
 
 @pytest.mark.parametrize("n_components", [None, 3])
 def test_destination_p_values_are_their_definition(backend, n_components):
-    _, events = company(60, 60, 0)
-    whole = History.of(events, backend, 0)
+    random = np.random.default_rng(0)
+    sources, times = random.integers(60, size=(2, 900))
+    targets = 3 * (20 * random.random(900) ** 2).astype(int) + sources % 3
+    whole = History.of(gg.Events.from_edges(sources, targets, times), backend, 0)
     earlier, later = whole.cut(whole.time_at(0.7))
     with backend.working("test"):
-        rates = surprise.Rates.of(earlier, whole.roles[1], n_components)
+        rates = surprise.Rates.of(earlier, whole, n_components)
         found = rates.destination_p(later.rows, later.columns, 0.5)
-        dense = rates.at(*np.indices(whole.shape).reshape(2, -1)).reshape(whole.shape)
         masses = rates.weights @ rates.masses(np.arange(60))
-    oddness = dense / (rates.appeals[0] + 1 / 60) if n_components else dense.copy()
+        left, right = map(backend.to_host, rates.factors) if n_components else np.zeros((2, 60, 1))
+
+    def rate(tilts, appeals):
+        w = rates.weights
+        scores = (left @ right.T).clip(0) * (w[:2] @ tilts)
+        return scores + np.outer(rates.activity, w[2:6] @ appeals) + w[6] * whole.taken.T.toarray()
+
+    dense, own = rate(rates.tilts, rates.appeals), 1 - 1 / rates.gained.clip(1)
+    without_own = rate(rates.tilts * [own**0, own], rates.appeals * [*[own**0] * 3, own])
+    dense *= rates.present
+    chosen = rates.appeals[0] + 1 / rates.present.sum() if n_components else 1
     dense[earlier.taken.toarray() > 0] = 0
-    assert_allclose(masses, dense[:60].sum(axis=1), rtol=1e-4)
+    assert_allclose(masses, dense.sum(axis=1), rtol=1e-4)
     expected = []
     for i, j in zip(later.rows, later.columns, strict=True):
-        tied = np.isclose(oddness[i], oddness[i, j], rtol=1e-5, atol=0)
-        expected.append(dense[i] @ np.where(tied, 0.5, oddness[i] < oddness[i, j]) / dense[i].sum())
+        dense[i, j] = without_own[i, j]
+        oddness = dense[i] / chosen
+        tied = np.isclose(oddness, oddness[j], rtol=1e-5, atol=0)
+        expected.append(dense[i] @ np.where(tied, 0.5, oddness < oddness[j]) / dense[i].sum())
         dense[i, j] = 0
     assert_allclose(found, expected, rtol=1e-3)
 
@@ -99,6 +113,25 @@ def test_p_values_are_uniform_when_the_model_is_true(waiting_time):
     assert stats.kstest(found.p_values, "uniform").pvalue > 0.01
 
 
+@pytest.mark.parametrize("truth", [0, 0.3])
+def test_the_correlation_of_a_sources_edges_is_recovered(truth):
+    random = np.random.default_rng(0)
+    rows = np.sort(random.integers(2000, size=9000))
+    z = truth**0.5 * random.normal(size=2000)[rows] + (1 - truth) ** 0.5 * random.normal(size=9000)
+    scores = Scores(rows, None, None, stats.norm.logcdf(z), np.arange(2000))
+    assert within_source_correlation(scores) == pytest.approx(truth, abs=0.03)
+
+
+def test_a_server_that_everyone_takes_up_is_less_of_a_surprise():
+    log, _ = company(n_intruders=0)
+    times, sources, targets = map(np.concatenate, zip(*log.batches(), strict=True))
+    added = np.full(101, log.split + 5), np.arange(101), np.append(np.full(100, 998), 999)
+    times, sources, targets = map(np.append, (times, sources, targets), added)
+    edges = gg.anomalies(gg.Events.from_edges(sources, targets, times), log.split).edges
+    p = np.exp(edges.log_p_values)
+    assert np.median(p[edges.targets == 998]) > 10 * p[edges.targets == 999].item()
+
+
 def test_dirichlet_p_values_are_their_definition():
     random = np.random.default_rng(0)
     counts = random.poisson(3, (2, 12, 9)) * (random.random((2, 12, 9)) < 0.4)
@@ -117,7 +150,7 @@ def test_dirichlet_p_values_are_their_definition():
 
 def test_volume_p_values_are_poisson_mid_p_values_that_never_underflow():
     counts = np.append(np.random.default_rng(0).poisson(3, 500), [900, 901])
-    means, log_p = Volume().test(None, np.ones(502), None, counts)
+    means, log_p = Volume().test(np.ones(502), None, counts)
     assert means[0] == pytest.approx(3, rel=0.1)
     expected = stats.poisson.sf(counts, means) + stats.poisson.pmf(counts, means) / 2
     assert_allclose(np.exp(log_p[:500]), expected[:500], rtol=1e-3)
