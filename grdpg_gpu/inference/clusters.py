@@ -251,8 +251,10 @@ def _mixture(
     def labeller(coordinates: Array) -> Array:
         nonlocal k
         most_k = None if k else min(MAX_DIMENSION, coordinates.shape[1])
+        # A position is a sum over a node's edges: its relative variance is one over their number.
+        noise = min(1, coordinates.shape[1] / graph.adjacency.n_entries)
         with progress.task("Fitting the mixture"):
-            fit = fit_mixture(backend, coordinates, k or 1, most_k=most_k, seed=seed)
+            fit = fit_mixture(backend, coordinates, k or 1, most_k=most_k, noise=noise, seed=seed)
         k = len(fit.probabilities)
         posteriors.append(fit.probabilities)
         return fit.labels

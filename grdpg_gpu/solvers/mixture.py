@@ -27,6 +27,7 @@ from grdpg_gpu.solvers.kmeans import (
 
 MOST_DIMENSIONS = 512
 _RIDGE = 1e-6  # as a share of the variance of all the points
+_PRIOR_POINTS = 2
 _TRIAL_WORK = 1 << 22  # points × d², over the solutions of one k-means that EM starts from
 
 
@@ -34,6 +35,13 @@ class _Phase(NamedTuple):
     gain: float  # in log-likelihood per point
     n_steps: int
     tied: bool = False  # whether all components share one covariance
+
+
+class _Spread(NamedTuple):
+    """What is known of whitened points before any fit."""
+
+    variance: float  # of all the points with their noise, in every direction
+    noise: np.ndarray | None  # (d, d)
 
 
 _TIED = _Phase(1e-5, 60, tied=True)
@@ -56,13 +64,16 @@ def fit_mixture(
     k: int,
     *,
     most_k: int | None = None,
+    noise: float = 0.0,
     n_starts: int = N_STARTS,
     seed: int = 0,
     comm: Communicator = SOLO,
 ) -> Mixture:
     """Fit ``k`` Gaussians to the points whose ``(d, n)`` coordinates this process holds.
 
-    With ``most_k``, BIC chooses the number from ``k`` to ``most_k``.
+    With ``most_k``, BIC chooses the number from ``k`` to ``most_k``. ``noise`` is the points' own
+    error, as a share of their second moment about zero. Each covariance is then drawn toward that
+    error as if by two more points, so that no component collapses on repeated or aligned points.
     """
     if len(coordinates) > MOST_DIMENSIONS:
         raise InputError(
@@ -70,7 +81,7 @@ def fit_mixture(
             f"{len(coordinates):,}. Lower n_components, or use k-means."
         )
     n_points = sum(comm.allgather(coordinates.shape[1]))
-    cloud, variance, log_scale = _whiten(backend, coordinates, n_points, comm)
+    cloud, spread, log_scale = _whiten(backend, coordinates, n_points, noise, comm)
     # Covariances need more points than centres do, and get them where products are few.
     size = max(sample_size(most_k or k), 2**22 // max(len(coordinates) + 1, 11) ** 2)
     sample = draw_sample(backend, cloud, size, seed, comm)
@@ -78,11 +89,11 @@ def fit_mixture(
 
     @cache
     def fit(count: int) -> tuple[float, np.ndarray]:
-        forms, mean = _best_start(backend, sample, count, variance, n_starts, seed)
+        forms, mean = _best_start(backend, sample, count, spread, n_starts, seed)
         return _bic(mean * n_seen, count, d, n_seen), forms
 
     k = comm.broadcast(_least(lambda count: fit(count)[0], k, most_k or k))
-    forms, _ = _iterate(backend, cloud, comm.broadcast(fit(k)[1]), variance, _POLISH, comm)
+    forms, _ = _iterate(backend, cloud, comm.broadcast(fit(k)[1]), spread, _POLISH, comm)
     probabilities = backend.xp.empty((k, coordinates.shape[1]), np.float32)
     log_likelihood = float(_expect(backend, cloud, forms, comm, probabilities)[1][0])
     log_likelihood += n_points * log_scale
@@ -107,26 +118,29 @@ def _bic(log_likelihood: float, k: int, d: int, n_points: int) -> float:
 
 
 def _whiten(
-    backend: Backend, coordinates: Array, n_points: int, comm: Communicator
-) -> tuple[Cloud, float, float]:
-    """Return points with one variance in every direction, that variance, and the log Jacobian."""
+    backend: Backend, coordinates: Array, n_points: int, noise: float, comm: Communicator
+) -> tuple[Cloud, _Spread, float]:
+    """Return points with one variance in every direction, their spread, and the log Jacobian."""
     xp = backend.xp
     cloud, origin, unit = standardize(backend, coordinates.astype(np.float64), None, comm)
     centred = (coordinates - backend.asarray(origin[:, None])) / unit
     covariance = comm.allreduce(backend.to_host(centred @ centred.T)) / n_points
-    variances, axes = comm.broadcast(np.linalg.eigh(covariance))
+    error = noise * (covariance + np.outer(origin / unit, origin / unit))
+    variances, axes = comm.broadcast(np.linalg.eigh(covariance + error))
     # Under this, a direction holds only the rounding of the coordinates.
     kept = variances > max(np.finfo(coordinates.dtype).eps ** 2, 1e-14 * variances[-1])
     if not kept.any():
-        return cloud._replace(coordinates=xp.zeros_like(cloud.coordinates[:1])), 1.0, 0.0
-    white = backend.asarray((axes[:, kept] / np.sqrt(variances[kept])).T) @ centred
-    cloud, _, white_unit = standardize(backend, white, None, comm)
+        flat = cloud._replace(coordinates=xp.zeros_like(cloud.coordinates[:1]))
+        return flat, _Spread(1.0, None), 0.0
+    whiten = (axes[:, kept] / np.sqrt(variances[kept])).T
+    cloud, _, white_unit = standardize(backend, backend.asarray(whiten) @ centred, None, comm)
+    error = whiten @ error @ whiten.T / white_unit**2
     log_scale = -np.log(np.sqrt(variances[kept]) * unit * white_unit).sum()
-    return cloud, white_unit**-2, float(log_scale)
+    return cloud, _Spread(white_unit**-2, error if noise else None), float(log_scale)
 
 
 def _best_start(
-    backend: Backend, sample: Cloud, k: int, variance: float, n_starts: int, seed: int
+    backend: Backend, sample: Cloud, k: int, spread: _Spread, n_starts: int, seed: int
 ) -> tuple[np.ndarray, float]:
     """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point.
 
@@ -134,14 +148,14 @@ def _best_start(
     of the one covariance that the first clusters share.
     """
     d = len(sample.coordinates)
-    first = _kmeans_starts(backend, sample, k, np.eye(d) / variance, n_starts, seed)
-    tied, _ = _iterate(backend, sample, first[:1], variance, _TIED, SOLO)
+    first = _kmeans_starts(backend, sample, k, np.eye(d) / spread.variance, n_starts, seed)
+    tied, _ = _iterate(backend, sample, first[:1], spread, _TIED, SOLO)
     lower = np.zeros((d, d))
     lower[np.tril_indices(d)] = tied[0, 0, : -d - 1]
     second = _kmeans_starts(backend, sample, k, -lower - lower.T, n_starts, seed)
     forms = np.concatenate([tied, second, first])
-    forms, means = _iterate(backend, sample, forms, variance, _TRIAL, SOLO)
-    forms, means = _iterate(backend, sample, forms[[means.argmax()]], variance, _FIT, SOLO)
+    forms, means = _iterate(backend, sample, forms, spread, _TRIAL, SOLO)
+    forms, means = _iterate(backend, sample, forms[[means.argmax()]], spread, _FIT, SOLO)
     return forms, float(means[0])
 
 
@@ -165,14 +179,14 @@ def _kmeans_starts(
 
 
 def _iterate(
-    backend: Backend, cloud: Cloud, forms: np.ndarray, variance: float, phase: _Phase,
+    backend: Backend, cloud: Cloud, forms: np.ndarray, spread: _Spread, phase: _Phase,
     comm: Communicator,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
     """EM on several mixtures at once. Returns them, and their log-likelihoods per point."""
     previous = means = np.full(len(forms), -np.inf)
     for _ in range(phase.n_steps):
         moments, log_likelihoods = _expect(backend, cloud, forms, comm)
-        forms = _maximize(moments, len(cloud.coordinates), _RIDGE * variance, phase.tied)
+        forms = _maximize(moments, len(cloud.coordinates), spread, phase.tied)
         forms = comm.broadcast(forms)
         previous, means = means, log_likelihoods / moments[..., -1].sum(axis=1)
         if (means - previous < phase.gain).all():
@@ -217,13 +231,17 @@ def _expect(
     return sums, comm.allreduce(backend.to_host(log_likelihoods))
 
 
-def _maximize(moments: np.ndarray, d: int, ridge: float, tied: bool) -> np.ndarray:
+def _maximize(moments: np.ndarray, d: int, spread: _Spread, tied: bool) -> np.ndarray:
     rows, columns = np.tril_indices(d + 1)
     mass = moments[..., -1:]
     square = np.empty((*moments.shape[:2], d + 1, d + 1))
     square[..., rows, columns] = square[..., columns, rows] = moments / mass
     means = square[..., d, :d]
-    covariances = square[..., :d, :d] - means[..., None] * means[..., None, :] + ridge * np.eye(d)
+    covariances = square[..., :d, :d] - means[..., None] * means[..., None, :]
+    if spread.noise is not None:
+        pull = _PRIOR_POINTS / (mass[..., None] + _PRIOR_POINTS)
+        covariances += pull * (spread.noise - covariances)
+    covariances += _RIDGE * spread.variance * np.eye(d)
     shares = mass[..., 0] / mass.sum(axis=1)
     if tied:
         covariances[:] = (shares[..., None, None] * covariances).sum(axis=1, keepdims=True)

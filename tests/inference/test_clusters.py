@@ -36,6 +36,14 @@ def test_two_triangles(backend, method):
     assert (found.backend, found.n_from_neighbors, found.n_unassigned) == (backend.name, 0, 0)
 
 
+@pytest.mark.parametrize("sizes", [(5, 4), (4, 4), (10, 7), (20, 20), (30, 5), (5, 4, 6)])
+@pytest.mark.parametrize("method", METHODS)
+def test_cliques_joined_by_single_edges(backend, method, sizes):
+    graph = joined(list(map(clique, sizes)), [(end - 1, end) for end in np.cumsum(sizes)[:-1]])
+    found = cluster(graph, len(sizes), method=method, backend=backend)
+    assert agreement(found.labels, np.repeat(range(len(sizes)), sizes)) == 1
+
+
 @pytest.mark.parametrize("k", [3, None])
 @pytest.mark.parametrize("method", METHODS)
 def test_both_kinds_of_structure_at_once(backend, method, k):
@@ -66,12 +74,15 @@ def test_a_large_block_model_takes_one_solve(backend, monkeypatch, k):
     assert found.n_unassigned == 20
 
 
-def test_karate_club(backend):
+@pytest.mark.parametrize(("method", "k"), [("auto", 2), ("gmm", 2), ("gmm", None)])
+def test_karate_club(backend, method, k):
     networkx = pytest.importorskip("networkx")
     club = networkx.karate_club_graph()
     adjacency = networkx.to_scipy_sparse_array(club, weight=None)
     truth = [club.nodes[node]["club"] for node in club]
-    assert agreement(cluster(adjacency, 2, backend=backend).labels, truth) > 0.85
+    d = None if k else 2
+    found = cluster(adjacency, k, method=method, n_components=d, backend=backend)
+    assert agreement(found.labels, truth) > 0.85
 
 
 @pytest.mark.large

@@ -45,11 +45,20 @@ def test_probabilities_are_a_fixed_point_of_em(backend):
     assert_allclose(found.log_likelihood, np.log(densities.sum(axis=0)).sum(), rtol=1e-4)
 
 
+def test_noise_counts_as_two_more_points(backend):
+    points = np.random.default_rng(0).normal(size=(2, 8)) * [[0.01], [1]] + 3
+    _, _, found = run(backend, points, 1, noise=0.1)
+    covariance = (8 * np.cov(points, bias=True) + 2 * 0.1 * points @ points.T / 8) / 10
+    law = multivariate_normal(points.mean(axis=1), covariance)
+    assert_allclose(found.log_likelihood, law.logpdf(points.T).sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
 @pytest.mark.parametrize("angle", [2, -2])
-def test_hyperbolic_rotations_leave_the_labels_alone(backend, angle):
+def test_hyperbolic_rotations_leave_the_labels_alone(backend, angle, noise):
     points, _ = nested_clouds()
     turn = np.array([[np.cosh(angle), np.sinh(angle)], [np.sinh(angle), np.cosh(angle)]])
-    assert_array_equal(run(backend, points, 2)[0], run(backend, turn @ points, 2)[0])
+    assert_array_equal(*(run(backend, x, 2, noise=noise)[0] for x in (points, turn @ points)))
 
 
 def test_bic_finds_the_number(backend):
