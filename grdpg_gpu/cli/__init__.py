@@ -19,6 +19,7 @@ from grdpg_gpu.cli import (
     links,
     memberships,
     place,
+    report,
     simulate,
     snapshots,
     terminal,
@@ -36,6 +37,7 @@ COMMANDS: list[Callable[..., None]] = [
     links.links,
     anomalies.anomalies,
     snapshots.snapshots,
+    report.report,
     doctor.doctor,
 ]
 

@@ -17,12 +17,11 @@ def info(inputs: Inputs, json: Json = False) -> None:
     import numpy as np
     from scipy.sparse.csgraph import connected_components
 
+    from grdpg_gpu.inference.overview import edge_counts
+
     matrix = graph.to_scipy()
     weights, matrix.data = matrix.data, np.ones(matrix.nnz)
-    degrees = np.diff(matrix.indptr)
-    if not graph.symmetric:
-        arriving = np.bincount(matrix.indices, minlength=matrix.shape[1])
-        degrees = np.append(degrees, arriving) if graph.bipartite else degrees + arriving
+    degrees = edge_counts(graph)
     joined = graph.symmetrized().to_scipy() if graph.bipartite else matrix
     sizes = np.bincount(connected_components(joined, directed=False)[1])
 

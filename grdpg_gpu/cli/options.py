@@ -92,27 +92,23 @@ class Inputs:
             )
         return load(self.edges[0], backend=self.backend)
 
-    def read(self) -> "Graph":
+    def options(self) -> dict[str, Any]:
+        """The keywords of the reader."""
         from grdpg_gpu.backends import get_backend
-        from grdpg_gpu.readers import read_graph
 
         if self.unweighted and self.weight is not None:
             raise InputError("Give --weight or --unweighted, not both.")
         get_backend(self.backend)  # Fails before a long read, not after it.
-        return read_graph(
-            self.edges,
-            directed=self.directed,
-            bipartite=self.bipartite,
-            symmetrize=self.symmetrize,
-            source=self.source,
-            target=self.target,
-            weight=False if self.unweighted else self.weight,
-            header=self.header,
-            delimiter="\t" if self.delimiter == r"\t" else self.delimiter,
-            decimal=self.decimal,
-            encoding=self.encoding,
-            backend=self.backend,
-        )
+        options = {k: v for k, v in vars(self).items() if k not in ("edges", "unweighted")}
+        options["weight"] = False if self.unweighted else self.weight
+        options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter
+        return options
+
+    def read(self) -> "Graph":
+        from grdpg_gpu.readers import read_graph
+
+        known = inspect.signature(read_graph).parameters
+        return read_graph(self.edges, **{k: v for k, v in self.options().items() if k in known})
 
 
 @dataclass(frozen=True, kw_only=True)

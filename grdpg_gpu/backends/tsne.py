@@ -1,0 +1,42 @@
+"""t-SNE: cuML's on a GPU that has it, and scikit-learn's otherwise."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from grdpg_gpu.backends.protocol import Backend
+
+_PERPLEXITY = 30.0
+_FEWEST_FOR_CUML = 1000
+
+
+def _cuml_class(backend: Backend) -> Any:
+    if backend.name == "cuda":
+        with suppress(ImportError):
+            from cuml.manifold import TSNE
+
+            return TSNE
+    return None
+
+
+def most_points(backend: Backend) -> int:
+    """How many points to lay out at once: scikit-learn takes seconds for this many."""
+    return 20_000 if _cuml_class(backend) else 2_000
+
+
+def tsne(backend: Backend, points: np.ndarray, seed: int) -> np.ndarray:
+    """Lay out at least four ``(n, d)`` points of the host in the plane."""
+    # Both libraries search for each point's bandwidth from a fixed start.
+    points = np.ascontiguousarray(points / (points.std() or 1), np.float32)
+    options = {"perplexity": min(_PERPLEXITY, (len(points) - 1) / 3), "random_state": seed % 2**32}
+    if len(points) >= _FEWEST_FOR_CUML and (on_gpu := _cuml_class(backend)):
+        with backend.working("draw the map"):
+            model = on_gpu(n_components=2, output_type="cupy", **options)
+            return backend.to_host(model.fit_transform(backend.asarray(points)))
+    from sklearn.manifold import TSNE
+
+    # Its threads meet a thousand times, which takes ten times longer when a core is busy.
+    with threadpool_limits(1):
+        return TSNE(2, max_iter=500, angle=0.7, **options).fit_transform(points)

@@ -1,0 +1,61 @@
+"""The sections that an event log adds: likely links, and anomalies."""
+
+import numpy as np
+
+from grdpg_gpu.embedding.tables import on_host
+from grdpg_gpu.graph.events import Events
+from grdpg_gpu.inference.anomalies import Anomalies
+from grdpg_gpu.inference.links import Links
+from grdpg_gpu.plots.report.markup import Html, names, table, tag
+from grdpg_gpu.plots.report.page import section
+from grdpg_gpu.plots.report.words import percent
+
+_N_ROWS = 15
+_N_TARGETS = 3
+_LEVEL = 0.01
+
+
+def links_section(links: Links, log: Events) -> Html:
+    best = np.argsort(-on_host(links.scores), kind="stable")[: 2 * _N_ROWS]
+    columns = (
+        on_host(side)[best].tolist() for side in (links.sources, links.targets, links.scores)
+    )
+    rows: dict[object, list[object]] = {}
+    for source, target, chance in zip(*columns, strict=True):
+        pair = frozenset([source, target]) if log.symmetric else (source, target)
+        rows.setdefault(pair, [names([source]), names([target]), percent(chance)])
+    about = (
+        "These pairs have no edge yet, and are the likeliest to gain one while the graph grows by "
+        "a quarter. Each source puts forward only its best few."
+    )
+    listed = table(["Source", "Target", "Probability"], list(rows.values())[:_N_ROWS], [2])
+    return section("links", "Likely links", tag("p", about), listed)
+
+
+def anomalies_section(found: Anomalies, log: Events) -> Html:
+    rows, n_sources = [], len(found.sources)
+    for i in np.flatnonzero(found.n_new_edges)[:_N_ROWS]:
+        targets = found.edges.targets[found.edges.ranks == i + 1][:_N_TARGETS].tolist()
+        expected = "" if found.expected is None else f"{found.expected[i]:,.1f}"
+        rows.append([
+            i + 1, names([found.sources[i]]), _p_value(found.log_p_values[i]),
+            f"{found.n_new_edges[i]:,}", expected, "yes" * bool(found.is_new[i]), names(targets),
+        ])  # fmt: skip
+    about = (
+        f"The model learned from the events before {log.spell(found.split)}, and ranks "
+        f"{n_sources:,} sources by the new edges that they made afterwards. Under p = {_LEVEL}: "
+        f"{int((found.p_values < _LEVEL).sum()):,}, where chance would give about "
+        f"{_LEVEL * n_sources:,.1f}."
+    )
+    headings = ["Rank", "Source", "p-value", "New edges", "Expected", "New node", "Most surprising"]
+    caution = " ".join([*found.notes, "A low p-value is a reason to look, and no proof of harm."])
+    parts = tag("p", about), table(headings, rows, [0, 2, 3, 4]), tag("p", caution, class_="aside")
+    return section("anomalies", "Anomalies", *parts)
+
+
+def _p_value(logarithm: float) -> str:
+    return f"{np.exp(logarithm):.2g}" if logarithm > -700 else f"1e{logarithm / np.log(10):.0f}"
+
+
+def missing_section(key: str, heading: str, reason: str) -> Html:
+    return section(key, heading, tag("p", f"Left out. {reason}"))

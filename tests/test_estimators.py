@@ -1,0 +1,74 @@
+import pickle
+from inspect import signature
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import grdpg_gpu as gg
+from grdpg_gpu.estimators import GraphClustering, GraphEmbedding
+from tests.planted import agreement, block_graph
+
+ADJACENCY, LABELS = block_graph([60, 50], [[0.1, 1], [1, 0.2]], 30)
+
+
+@parametrize_with_checks(
+    [GraphEmbedding(2), GraphClustering(2)],
+    expected_failed_checks=lambda _: {"check_clustering": "It passes points, and not a graph."},
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "function"), [(GraphEmbedding, gg.embed), (GraphClustering, gg.cluster)]
+)
+def test_parameters_are_those_of_the_function(estimator, function):
+    defaults = {name: p.default for name, p in signature(function).parameters.items()}
+    del defaults["graph"]
+    assert estimator().get_params() == defaults
+
+
+def test_a_pipeline_classifies_unseen_nodes_and_needs_the_negative_dimension():
+    pipeline = make_pipeline(GraphEmbedding(), LogisticRegression())
+    search = GridSearchCV(pipeline, {"graphembedding__n_components": [1, 2]}, cv=3)
+    one, two = search.fit(ADJACENCY, LABELS).cv_results_["mean_test_score"]
+    assert one < 0.9 and two == 1
+
+
+def test_estimators_give_what_the_functions_do_and_survive_pickling(backend):
+    graph = gg.Graph.from_matrix(ADJACENCY, backend=backend)
+    options = {"matrix": "regularized", "random_state": 3}
+    models = [clone(kind(2, **options)).fit(graph) for kind in (GraphEmbedding, GraphClustering)]
+
+    embedder, clusterer = pickle.loads(pickle.dumps(models))
+
+    positions = gg.embed(graph, 2, **options).positions
+    assert_array_equal(embedder.embedding_.positions, positions)
+    assert_allclose(embedder.transform(ADJACENCY[:5]), positions[:5], atol=1e-4)
+    assert embedder.signature_ == (1, 1) and agreement(clusterer.labels_, LABELS) == 1
+
+
+def test_set_output_keeps_the_names_of_a_labelled_matrix():
+    pd = pytest.importorskip("pandas")
+    names = [f"n{i}" for i in range(len(LABELS))]
+    frame = pd.DataFrame(ADJACENCY.toarray(), names, names)
+    model = GraphEmbedding(2).set_output(transform="pandas")
+    found = model.fit_transform(frame)
+    assert list(found.index) == names and list(found) == ["graphembedding0", "graphembedding1"]
+    assert_allclose(model.transform(frame[3:5]), found[3:5], atol=1e-4)
+
+
+def test_a_table_of_edges_is_not_taken_for_a_matrix(tmp_path):
+    with pytest.raises(gg.InputError, match="as_graph"):
+        GraphClustering(2).fit(np.transpose(ADJACENCY.nonzero()))
+    (path := tmp_path / "edges.csv").write_text("source,target\nb,a\nb,c\n")
+    model = GraphEmbedding(1).fit(path)
+    assert model.nodes_.tolist() == ["a", "b", "c"]
+    with pytest.raises(gg.InputError, match="fit_transform"):
+        model.transform(path)
