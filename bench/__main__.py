@@ -10,8 +10,10 @@ BENCHMARKS = {
     "points": "k-means and the mixture against scikit-learn",
     "quality": "clusters of labelled graphs against other tools",
     "models": "samplers, ellipses, memberships and posteriors",
+    "equality": "the size and power of the two-graph test",
     "events": "links and anomalies",
     "talk": "draw the simulation figures",
+    "report": "the report and the plots on a million nodes",
     "gpu": "the test suite, compute-sanitizer and the benchmark, on a GPU",
 }
 DEFAULT = ("quality", "speed", "limits", "points", "job")

@@ -76,6 +76,21 @@ def test_product_in_panels(cuda, n_panels, weighted, offset_type):
 
 @pytest.mark.large
 @pytest.mark.parametrize("transpose", [False, True])
+def test_product_of_a_large_matrix(backend, transpose):
+    """On the CPU, its tiles are full enough to be cut into bands."""
+    rng, shape = np.random.default_rng(3), (150_000, 140_000)
+    ends = [rng.integers(n, size=3_000_000) for n in shape]
+    matrix = sp.csr_array((np.ones(len(ends[0])), ends), shape)
+    layout = backend.layout(place(backend, matrix), symmetric=False)
+    matrix = matrix.T if transpose else matrix
+    x = rng.normal(size=(3, matrix.shape[1])).astype(np.float32)
+    out = backend.xp.empty((3, matrix.shape[0]), np.float32)
+    layout.multiply(backend.asarray(x), out, Fused(layout.unit), transpose=transpose)
+    assert_close(backend, out, (matrix @ x.T).T, np.float32)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("transpose", [False, True])
 def test_a_row_of_millions_is_summed_accurately(backend, transpose):
     n = 3_000_000
     row = sp.csr_array((np.ones(n), np.arange(n), [0, n]), (1, n))

@@ -78,7 +78,7 @@ def _survey(
         row, last = task * _TASK, min((task + 1) * _TASK, len(offsets) - 1)
         tally = found[task]
         for start in range(np.int64(offsets[row]), np.int64(offsets[last]), _BATCH):
-            stop = min(start + _BATCH, np.int64(offsets[last]))
+            stop = min(start + _BATCH, int(offsets[last]))
             at = start
             while at < stop:
                 while offsets[row + 1] <= at:
@@ -87,7 +87,7 @@ def _survey(
                     tally[1] += np.uint64(columns[at] <= columns[at - 1])
                 for lane in range(16):  # overshoots; the next row overwrites
                     rows[np.uint64(at - start + lane)] = row
-                at = min(at + 16, np.int64(offsets[row + 1]))
+                at = min(at + 16, int(offsets[row + 1]))
             _survey_batch(rows, columns[start:stop], values[start:stop], n_columns, tally)
 
 
@@ -98,17 +98,19 @@ def _survey_batch(rows: Array, columns: Array, values: Array, n_columns: int, ta
     pattern = valued = np.uint64(0)
     for at in range(len(columns) - 1):
         n_unsorted += (rows[at] == rows[at + 1]) & (columns[at + 1] <= columns[at])
+    for at in range(len(values)):
+        n_zero += values[at] == 0
+        n_not_finite += not abs(values[at]) < np.inf
+        n_not_one += values[at] != 1
     for at in range(len(columns)):
         row, column = np.uint64(rows[at]), np.uint64(columns[at])
-        value = np.float64(values[at]) if len(values) else 1.0
         n_outside += column >= np.uint64(n_columns)
         n_above += column > row
         n_below += column < row
-        n_zero += value == 0
-        n_not_finite += not abs(value) < np.inf
-        n_not_one += value != 1
-        bits = _mix(_pair(min(row, column), max(row, column)))
-        other = _mix(bits ^ np.float64(value).view(np.uint64))
+        bits = other = _mix(_pair(min(row, column), max(row, column)))
+        if n_not_one:  # Hashing is most of the work, so a weight of 1 is not hashed.
+            value = np.float64(values[at])
+            other = bits if value == 1 else _mix(bits ^ np.float64(value).view(np.uint64))
         pattern += bits if column > row else -bits if column < row else np.uint64(0)
         valued += other if column > row else -other if column < row else np.uint64(0)
     counts = (n_outside, n_unsorted, n_above, n_below, n_zero, n_not_finite, n_not_one)

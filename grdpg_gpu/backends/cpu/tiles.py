@@ -18,6 +18,10 @@ from grdpg_gpu.backends.protocol import Array, Fused, Layout, Pace, Sparse
 _TILE_BYTES = 2**19  # of output per tile
 _STAGE = 1024  # float32 terms that can be added in a row with an error under 2e-5
 _PACKED_AT_ONCE = 2**14
+# Within a tile, entries go by bands of columns that fit in the first-level cache, if a band holds
+# enough of them to repay loading it.
+_BAND_BITS = 12
+_BAND_ENTRIES = 2**13
 
 
 class TiledLayout(Layout):
@@ -32,13 +36,15 @@ class TiledLayout(Layout):
         side = min(_TILE_BYTES // (4 * self._widest), min(matrix.shape) // (4 * n_threads()))
         self._bits = max(8, side.bit_length() - 1)
         grid = (-(-n_rows >> self._bits), -(-n_columns >> self._bits))
+        n_bands = grid[0] * -(-n_columns >> _BAND_BITS)
+        banded = self._bits > _BAND_BITS and matrix.n_entries >= _BAND_ENTRIES * n_bands
         self._bounds = np.empty((grid[0], grid[1] + 1), np.int64)
         self._words = np.empty(matrix.n_entries, np.uint32)
         values = np.empty(0, np.float32) if matrix.values is None else matrix.values
         self._exact = np.empty_like(values)
         share(
             _cut, grid[0], matrix.offsets, matrix.columns, values, self.unit, self._bits,
-            self._bounds, self._words, self._exact,
+            _BAND_BITS if banded else self._bits, self._bounds, self._words, self._exact,
         )  # fmt: skip
         self._values = {self._exact.dtype: self._exact}
 
@@ -96,26 +102,30 @@ class TiledLayout(Layout):
 @kernel
 def _cut(
     queue: Array, offsets: Array, columns: Array, values: Array, unit: float, bits: int,
-    bounds: Array, words: Array, moved: Array,
+    band_bits: int, bounds: Array, words: Array, moved: Array,
 ) -> None:  # fmt: skip
-    """Sort each strip of rows by tile, within the range that it has in the compressed rows."""
-    mask = (1 << bits) - 1
-    cursors = np.empty(bounds.shape[1], np.uint64)
+    """Sort each strip of rows by band, within the range that it has in the compressed rows."""
+    mask, finer = (1 << bits) - 1, bits - band_bits
+    cursors = np.empty(bounds.shape[1] << finer, np.uint64)
+    # Neighbouring entries count into different cells, so that none waits for the one before.
+    counts = np.empty(4 * len(cursors), np.int64)
     one = np.uint64(1)
     for strip in tasks(queue):
         first, last = strip << bits, min((strip + 1) << bits, len(offsets) - 1)
-        for tile in range(len(cursors)):
-            cursors[tile] = 0
+        for cell in range(len(counts)):
+            counts[cell] = 0
         for at in range(np.uint64(offsets[first]), np.uint64(offsets[last])):
-            cursors[np.uint64(columns[at] >> bits)] += one
+            counts[np.uint64(4 * (columns[at] >> band_bits)) + at % np.uint64(4)] += 1
         position = np.int64(offsets[first])
-        for tile in range(len(cursors)):
-            bounds[strip, tile] = position
-            position += np.int64(cursors[tile])
-            cursors[tile] = bounds[strip, tile]
+        for band in range(len(cursors)):
+            cursors[band] = position
+            for cell in range(4 * band, 4 * band + 4):
+                position += counts[cell]
+        for tile in range(bounds.shape[1]):
+            bounds[strip, tile] = cursors[tile << finer]
         for row in range(first, last):
             for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-                which = np.uint64(columns[at] >> bits)
+                which = np.uint64(columns[at] >> band_bits)
                 to = cursors[which]
                 cursors[which] = to + one
                 words[to] = (row & mask) << 16 | columns[at] & mask
@@ -145,7 +155,6 @@ def _multiply(
     width, zero = len(lanes), zeros(x, lanes)
     y = np.empty(width << bits, x.dtype)
     carried = np.empty(width * min(len(long), 1 << bits), x.dtype)
-    to_shift, from_shift = (0, 16) if transpose else (16, 0)
     for strip in tasks(queue):
         first, last = strip << bits, min((strip + 1) << bits, out.shape[1])
         hubs = long[_count_below(long, first) : _count_below(long, last)]
@@ -160,13 +169,10 @@ def _multiply(
             start, source = bounds[i, j], x[(other << bits) * width :]
             while start < bounds[i, j + 1]:
                 stop = min(start + stage - n_seen, bounds[i, j + 1])
-                for at in range(np.uint64(start), np.uint64(stop)):
-                    word = np.int64(words[at])
-                    term = load(source, (word >> from_shift & 0xFFFF) * width, zero)
-                    if len(values):
-                        term = term * spread(values[at], zero)
-                    to = (word >> to_shift & 0xFFFF) * width
-                    store(y, to, load(y, to, zero) + term)
+                if len(values):
+                    _add(words[start:stop], values[start:stop], transpose, source, y, lanes)
+                else:
+                    _add(words[start:stop], None, transpose, source, y, lanes)
                 n_seen += stop - start
                 start = stop
                 if n_seen == stage:
@@ -193,6 +199,32 @@ def _multiply(
                 if len(z):
                     value += scalars[2] * z[lane, node]
                 out[lane, node] = value
+
+
+@kernel
+def _add(words: Array, values: Any, transpose: bool, x: Array, y: Array, lanes: Any) -> None:
+    """Add the terms of some entries of one tile."""
+    width, zero = len(lanes), zeros(x, lanes)
+
+    def add(at: Any, shift: int) -> None:
+        word = np.int64(words[at])
+        term = load(x, (word >> shift & 0xFFFF) * width, zero)
+        if values is not None:
+            term = term * spread(values[at], zero)
+        to = (word >> (16 - shift) & 0xFFFF) * width
+        store(y, to, load(y, to, zero) + term)
+
+    if transpose:
+        for at in range(len(words)):
+            add(at, 16)
+        return
+    # In order of row, each sum would wait for the one before: take four places in turn.
+    part = len(words) // 4
+    for at in range(part):
+        for way in range(4):
+            add(np.uint64(at + way * part), 0)
+    for at in range(4 * part, len(words)):
+        add(at, 0)
 
 
 @kernel

@@ -20,12 +20,18 @@ _PIECE = 1024
 _WIDEST_BYTES = 64  # of one node's values
 _PER_LANE = 6
 _CACHE_SHARE = 0.4
-FORCE = None
+_MOST_PANELS = 8  # Each passes over the whole output.
+_NARROW = 2
+_WAIT_ENTRIES = 4e7  # A product of this many takes as long as the host's part of a Lanczos step.
 
 
 @cache
 def _panel_bytes(device: int) -> float:
     return _CACHE_SHARE * cupy.cuda.runtime.getDeviceProperties(device)["l2CacheSize"]
+
+
+def _n_panels(n_columns: int, width: int) -> int:
+    return 1 + int(4 * width * n_columns // _panel_bytes(cupy.cuda.runtime.getDevice()))
 
 
 class _LongRows:
@@ -107,13 +113,14 @@ class CudaLayout(Layout):
         super().__init__(matrix)
         self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
         self._arranged: dict[tuple[bool, int], Panels] = {}
-        self._narrow = FORCE[0] if FORCE else 0
-
-    def _n_panels(self, n_columns: int, width: int) -> int:
-        return 1 + int(4 * width * n_columns // _panel_bytes(cupy.cuda.runtime.getDevice()))
 
     def pace(self, count: int) -> Pace:
-        return Pace(*FORCE[1:]) if FORCE else Pace(16 if count > 6 else 8, 5.0)
+        """Use a narrow block only where it can be read from the cache and a wide one cannot."""
+        n = max(self.shape)
+        if count < 24 and _n_panels(n, 16) > 4 and _n_panels(n, _NARROW) <= _MOST_PANELS:
+            return Pace(_NARROW, 0.3)
+        overhead = min(1 + _WAIT_ENTRIES / max(self.n_entries, 1), 5)
+        return Pace(8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead)
 
     @cached_property
     def _transposed(self) -> Sparse:
@@ -122,8 +129,9 @@ class CudaLayout(Layout):
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         transpose = transpose and not self._symmetric
-        narrow = len(x) <= self._narrow and x.dtype == np.float32
-        key = (transpose, self._n_panels(x.shape[1], self._narrow) if narrow else 1)
+        narrow = len(x) <= _NARROW and x.dtype == np.float32
+        n_panels = _n_panels(x.shape[1], _NARROW)
+        key = (transpose, n_panels if narrow and n_panels <= _MOST_PANELS else 1)
         if key not in self._arranged:
             self._arranged[key] = Panels(
                 self._transposed if transpose else self._matrix, self.unit, key[1]
