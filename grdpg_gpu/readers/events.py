@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,12 @@ from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers import as_graph, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
 from grdpg_gpu.readers.edges import _Edges, read_tables
-from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files, size_bytes
+from grdpg_gpu.readers.files import (
+    describe,
+    format_suffix,
+    list_files,
+    size_bytes,
+)
 from grdpg_gpu.readers.lists import names_as_text
 from grdpg_gpu.readers.logs import MISSING, open_log
 from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
@@ -153,18 +158,11 @@ def _parts(
     return describe(paths[0]), tables, list(sizes / sizes.sum())
 
 
-class _LogFile(TextFile):
-    def _decompressed(self, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        if self.path.suffix.lower() == ".gz":  # Arrow takes half the time, and not the GIL.
-            return stack.enter_context(pa.CompressedInputStream(raw, "gzip"))
-        return super()._decompressed(raw, stack)
-
-
 def _open(path: Path, options: LogOptions, *, alone: bool) -> Table | Graph | None:
     """A pipe can be read only once, so a matrix that is found in place of a table is read here."""
     if not options.format and format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
         return open_table(path, options)
-    head = split_head(_LogFile(path, options.encoding))
+    head = split_head(logs.LogFile(path, options.encoding))
     if options.format:
         return open_log(head, options.format)
     if _has_banner(head):

@@ -1,17 +1,20 @@
 """The logs of Los Alamos and of Zeek, as tables with the headings time, source and target."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends.cpu.threads import ordered_map
+from grdpg_gpu.backends.cpu.threads import n_threads, ordered_map
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.readers.files import count
+from grdpg_gpu.readers.files import COMPRESSED, TextFile, count
 from grdpg_gpu.readers.layout import Layout
 from grdpg_gpu.readers.tables import Batch, Table
 from grdpg_gpu.readers.text import Head, TextTable
@@ -31,6 +34,25 @@ MISSING = dict.fromkeys(_LANL, "?") | {"zeek": "-"}
 
 COMPILED_FROM = 400_000
 """Fewer rows are read before compiled kernels would have loaded."""
+
+
+class LogFile(TextFile):
+    def blocks(self) -> Iterator[bytes]:
+        """Unpacking a long log is half of the work, so it has a thread of its own."""
+        blocks = super().blocks()
+        if self.path.suffix.lower() not in COMPRESSED or n_threads() == 1:
+            yield from blocks
+            return
+        with ThreadPoolExecutor(1) as unpacker:
+            ahead = deque(unpacker.submit(next, blocks, b"") for _ in range(4))
+            while block := ahead.popleft().result():
+                ahead.append(unpacker.submit(next, blocks, b""))
+                yield block
+
+    def _decompressed(self, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
+        if self.path.suffix.lower() == ".gz":  # Arrow takes half the time, and not the GIL.
+            return stack.enter_context(pa.CompressedInputStream(raw, "gzip"))
+        return super()._decompressed(raw, stack)
 
 
 class _LanlTable(TextTable):

@@ -122,14 +122,30 @@ def test_the_correlation_of_a_sources_edges_is_recovered(truth):
     assert within_source_correlation(scores) == pytest.approx(truth, abs=0.03)
 
 
-def test_a_server_that_everyone_takes_up_is_less_of_a_surprise():
-    log, _ = company(n_intruders=0)
-    times, sources, targets = map(np.concatenate, zip(*log.batches(), strict=True))
-    added = np.full(101, log.split + 5), np.arange(101), np.append(np.full(100, 998), 999)
-    times, sources, targets = map(np.append, (times, sources, targets), added)
-    edges = gg.anomalies(gg.Events.from_edges(sources, targets, times), log.split).edges
-    p = np.exp(edges.log_p_values)
-    assert np.median(p[edges.targets == 998]) > 10 * p[edges.targets == 999].item()
+def test_targets_that_others_have_left_are_surprising():
+    """Each target is in use for a while, and the intruder takes the favourites of the split."""
+    random = np.random.default_rng(0)
+    sources, times = random.integers(300, size=6000), random.uniform(0, 100, 6000)
+    targets = (2 * times + random.uniform(0, 20, 6000)).astype(int)
+    stale = np.setdiff1d(np.arange(120, 140), targets[sources == 7])[-8:]
+    ends = map(np.append, (sources, targets, times), (np.full(8, 7), stale, np.full(8, 80)))
+    found = gg.anomalies(gg.Events.from_edges(*ends, bipartite=True), 70)
+    assert found.sources[0] == 7 and set(found.edges.targets[:8]) == set(stale)
+
+
+def test_a_host_that_answers_its_callers_is_not_an_intruder():
+    random = np.random.default_rng(0)
+    busy = random.pareto(2, 400) + 0.2
+    askers, times = random.integers(400, size=4000), random.uniform(0, 100, 4000)
+    asked = random.choice(400, 4000, p=busy / busy.sum())
+    strangers, late = random.permutation(400)[:20], np.full(20, 80)
+    sources = np.concatenate([askers, asked, strangers, np.full(20, 500), np.full(20, 501)])
+    targets = np.concatenate([asked, askers, np.full(20, 500), strangers, strangers])
+    times = np.concatenate([times, times + 0.1, late, late + 1, late + 1])
+    answerer, intruder = gg.anomalies(gg.Events.from_edges(sources, targets, times), 70).ranks_of(
+        [500, 501]
+    )
+    assert intruder == 1 and answerer > 10
 
 
 def test_dirichlet_p_values_are_their_definition():
