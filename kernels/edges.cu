@@ -65,7 +65,7 @@ __global__ void survey(const O *offsets, const int *columns, const T *values, i6
         const u64 sign = (i64)(column > row) - (column < row);
         const u64 bits = mix(column < row ? pair(column, row) : pair(row, column));
         imbalances[0] += sign * bits;
-        imbalances[1] += sign * mix(bits ^ (u64)__double_as_longlong(value));
+        imbalances[1] += sign * (value == 1 ? bits : mix(bits ^ (u64)__double_as_longlong(value)));
     }
 #pragma unroll
     for (int field = 0; field < 9; field++) {

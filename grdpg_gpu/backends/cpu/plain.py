@@ -96,9 +96,10 @@ class PlainBackend(Backend):
             ~np.isfinite(values),
             values != 1,
         )
+        valued = np.where(values == 1, pattern, mix(pattern ^ values.view(np.uint64)))
         imbalances = (
             (int(hashes[above].sum()) - int(hashes[below].sum())) % 2**64
-            for hashes in (pattern, mix(pattern ^ values.view(np.uint64)))
+            for hashes in (pattern, valued)
         )
         return Survey(*(int(flags.sum()) for flags in counted), *imbalances)
 
