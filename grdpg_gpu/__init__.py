@@ -14,6 +14,10 @@ from grdpg_gpu.errors import (
 if TYPE_CHECKING:
     from grdpg_gpu.embedding import Embedding as Embedding
     from grdpg_gpu.embedding.embed import embed as embed
+    from grdpg_gpu.embedding.preparation import augment_diagonal as augment_diagonal
+    from grdpg_gpu.embedding.preparation import largest_component as largest_component
+    from grdpg_gpu.embedding.preparation import log_weights as log_weights
+    from grdpg_gpu.embedding.preparation import pass_to_ranks as pass_to_ranks
     from grdpg_gpu.embedding.snapshots import Snapshots as Snapshots
     from grdpg_gpu.embedding.snapshots import embed_snapshots as embed_snapshots
     from grdpg_gpu.embedding.storage import load as load
@@ -34,6 +38,8 @@ if TYPE_CHECKING:
     from grdpg_gpu.inference.combiners import combine as combine
     from grdpg_gpu.inference.combiners import mid_p_bound as mid_p_bound
     from grdpg_gpu.inference.comparison import compare_models as compare_models
+    from grdpg_gpu.inference.equality import PositionTest as PositionTest
+    from grdpg_gpu.inference.equality import latent_position_test as latent_position_test
     from grdpg_gpu.inference.links import Links as Links
     from grdpg_gpu.inference.links import links as links
     from grdpg_gpu.inference.mixed import Memberships as Memberships
@@ -64,11 +70,13 @@ _HOMES = {
     "Graph": "graph",
     "Links": "inference.links",
     "Memberships": "inference.mixed",
+    "PositionTest": "inference.equality",
     "Posterior": "inference.bayes",
     "Sample": "models",
     "Snapshots": "embedding.snapshots",
     "align": "inference.alignment",
     "anomalies": "inference.anomalies",
+    "augment_diagonal": "embedding.preparation",
     "block_vertices": "geometry.canonical",
     "canonical_kernel": "geometry.canonical",
     "canonical_positions": "geometry.canonical",
@@ -79,11 +87,15 @@ _HOMES = {
     "ellipses": "inference.uncertainty",
     "embed": "embedding",
     "embed_snapshots": "embedding.snapshots",
+    "largest_component": "embedding.preparation",
+    "latent_position_test": "inference.equality",
     "limit_covariances": "inference.uncertainty",
     "links": "inference.links",
     "load": "embedding.storage",
+    "log_weights": "embedding.preparation",
     "memberships": "inference.mixed",
     "mid_p_bound": "inference.combiners",
+    "pass_to_ranks": "embedding.preparation",
     "posterior": "inference.bayes",
     "random_transformation": "geometry.group",
     "read_events": "readers.events",

@@ -6,6 +6,7 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary, counted, listed
 from grdpg_gpu.errors import InputError
 
@@ -33,6 +34,7 @@ def cluster(
     *,
     outputs: Outputs,
     inputs: Inputs,
+    preparation: Preparation,
 ) -> None:
     """Write each node's cluster: node,cluster."""
     import numpy as np
@@ -42,7 +44,7 @@ def cluster(
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
     outputs.check(inputs.files())
-    graph = inputs.read()
+    graph = preparation.apply(inputs.read())
     result = gg.cluster(
         graph,
         n_clusters,

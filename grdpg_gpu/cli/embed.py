@@ -6,6 +6,7 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary
 
 
@@ -42,12 +43,13 @@ def embed(
     *,
     outputs: Outputs,
     inputs: Inputs,
+    preparation: Preparation,
 ) -> None:
     """Write each node's position: node,x1,…,xd. As Parquet, that is a saved embedding."""
     from grdpg_gpu.embedding.tables import numbered, position_columns
 
     outputs.check(inputs.files())
-    graph = inputs.read()
+    graph = preparation.apply(inputs.read())
     if errors:
         from grdpg_gpu.inference.alignment import check_undirected
         from grdpg_gpu.inference.uncertainty import check_covered

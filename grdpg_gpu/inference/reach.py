@@ -1,39 +1,14 @@
-"""What can be reached from where: components, and labels handed on along edges."""
+"""Components set aside, and labels handed on along edges."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, Sparse
+from grdpg_gpu.graph.components import lowest_reached
 from grdpg_gpu.graph.graph import Graph
 
-_ENTRIES_AT_ONCE = 1 << 24
 _MOST_WAVES = 32
-
-
-def component_roots(graph: Graph) -> Array:
-    """Give each node the lowest node of its weak component. Bipartite targets follow sources."""
-    matrix = graph.adjacency
-    columns = matrix.columns + matrix.shape[0] if graph.bipartite else matrix.columns
-    return _roots(graph.backend, graph.n_nodes, matrix.rows(graph.backend.xp), columns)
-
-
-def _roots(backend: Backend, n: int, sources: Array, targets: Array) -> Array:
-    """Hook each root under its lowest neighbouring root, flatten the trees, and repeat."""
-    xp = backend.xp
-    roots = xp.arange(n, dtype=np.int32)
-    for start in range(0, len(sources), _ENTRIES_AT_ONCE):
-        a, b = (ends[start : start + _ENTRIES_AT_ONCE] for ends in (sources, targets))
-        while True:
-            a, b = roots[a], roots[b]
-            apart = xp.flatnonzero(a != b)
-            if not len(apart):
-                break
-            a, b = a[apart], b[apart]
-            xp.minimum.at(roots, xp.maximum(a, b), xp.minimum(a, b))
-            while ((above := roots[roots]) != roots).any():
-                roots = above
-    return roots
 
 
 def only_rows(graph: Graph, kept: Array) -> Graph:
@@ -60,7 +35,7 @@ def spread_labels(backend: Backend, matrix: Sparse, labels: Array, k: int) -> No
             return
         if wave == _MOST_WAVES:
             # A long tail would take a wave per node, so each piece that is left votes as one.
-            voters = _roots(backend, len(labels), nodes[~known], neighbours[~known])[nodes]
+            voters = lowest_reached(backend, len(labels), nodes[~known], neighbours[~known])[nodes]
         keys = voters[known].astype(np.int64) * k + labels[neighbours[known]]
         keys, votes = xp.unique(keys, return_counts=True)
         tally = xp.zeros(len(labels), np.uint64)

@@ -15,7 +15,8 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.inference.reach import component_roots, only_rows
+from grdpg_gpu.graph.components import component_roots
+from grdpg_gpu.inference.reach import only_rows
 from grdpg_gpu.inference.refinement import BlockModel
 from grdpg_gpu.inference.rows import (
     Basis,

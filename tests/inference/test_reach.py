@@ -1,21 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.sparse.csgraph import connected_components
 
 from grdpg_gpu import Graph
 from grdpg_gpu.inference import reach
-from tests.planted import agreement
-
-
-@pytest.mark.parametrize("kind", [{}, {"directed": True}, {"bipartite": True}])
-@pytest.mark.parametrize("seed", range(3))
-def test_components_match_scipy(backend, monkeypatch, kind, seed):
-    monkeypatch.setattr(reach, "_ENTRIES_AT_ONCE", 70)
-    ends = np.random.default_rng(seed).integers(0, 300, (2, 200))
-    graph = Graph.from_edges(*ends, backend=backend, **kind)
-    expected = connected_components(graph.symmetrized().to_scipy())[1]
-    assert agreement(backend.to_host(reach.component_roots(graph)), expected) == 1
 
 
 def spread(backend, sources, targets, labels):

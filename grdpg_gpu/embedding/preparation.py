@@ -1,0 +1,126 @@
+"""Changes to a graph before it is embedded. Each takes what ``embed`` does, and gives a Graph."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Sparse, is_on_device
+from grdpg_gpu.backends.assembly import assemble
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.graph.components import component_roots
+from grdpg_gpu.readers import as_graph
+
+
+def largest_component(graph: Any) -> Graph:
+    """Keep the connected component with the most nodes, the first of equals. Names are kept.
+
+    Direction is ignored in finding it.
+
+    >>> largest_component(Graph.from_edges(["a", "x", "y"], ["b", "y", "z"])).nodes.tolist()
+    ['x', 'y', 'z']
+    """
+    graph = as_graph(graph)
+    backend, xp, matrix = graph.backend, graph.backend.xp, graph.adjacency
+    if not graph.n_edges:
+        raise InputError("The graph has no edges, so no component is the largest.")
+    with backend.working("find the largest component", 16 * matrix.n_entries):
+        roots = component_roots(graph)
+        inside = roots == xp.bincount(roots).argmax()
+        if inside.all():
+            return graph
+        sides = inside[: matrix.shape[0]], inside[-matrix.shape[1] :]
+        rows, columns = map(xp.flatnonzero, sides)
+        offsets = xp.zeros(len(rows) + 1, matrix.offsets.dtype)
+        offsets[1:] = xp.cumsum(xp.diff(matrix.offsets)[rows])
+        entries = sides[1][matrix.columns]
+        numbers = xp.cumsum(sides[1], dtype=np.int32) - 1
+        values = None if matrix.values is None else matrix.values[entries]
+        part = Sparse(offsets, numbers[matrix.columns[entries]], values, (len(rows), len(columns)))
+        left, right = (
+            None if names is None else names[kept if is_on_device(names) else backend.to_host(kept)]
+            for names, kept in ((graph.nodes, rows), (graph.right_nodes, columns))
+        )
+        n_kept = len(rows) + len(columns) * graph.bipartite
+        note = f"Kept the largest component: {n_kept:,} of {graph.n_nodes:,} nodes."
+        return replace(_with_entries(graph, part, note), names=(left, right))
+
+
+def pass_to_ranks(graph: Any) -> Graph:
+    """Replace each weight by its rank among the matrix's entries, over their number plus one.
+
+    Equal weights share their mean rank. A graph without weights is returned as it is.
+
+    >>> path = Graph.from_edges([0, 1, 2], [1, 2, 3], [1e9, 2, 30], directed=True)
+    >>> pass_to_ranks(path).to_scipy().data
+    array([0.75, 0.25, 0.5 ])
+    """
+    graph = as_graph(graph)
+    xp, values = graph.backend.xp, graph.adjacency.values
+    if values is None:
+        return graph
+    if graph.has_negative_weights:
+        raise InputError(
+            "Ranks would lose the sign of this graph's negative weights. Take logarithms instead "
+            "(log_weights, --reweight log)."
+        )
+    with graph.backend.working("rank the weights", 40 * len(values)):
+        order = xp.argsort(values)
+        ordered, ranks = values[order], xp.empty(len(values))
+        below, up_to = (xp.searchsorted(ordered, ordered, side=end) for end in ("left", "right"))
+        ranks[order] = (below + up_to + 1) / (2 * len(values) + 2)
+    return _with_weights(graph, ranks, "their ranks")
+
+
+def log_weights(graph: Any) -> Graph:
+    """Replace each weight w by log(1 + w), or by −log(1 − w) if it is negative.
+
+    A graph without weights is returned as it is.
+    """
+    graph = as_graph(graph)
+    xp, values = graph.backend.xp, graph.adjacency.values
+    if values is None:
+        return graph
+    with graph.backend.working("take logarithms of the weights", 3 * values.nbytes):
+        return _with_weights(graph, xp.sign(values) * xp.log1p(abs(values)), "log(1 + weight)")
+
+
+def augment_diagonal(graph: Any) -> Graph:
+    """Set each diagonal entry to the node's degree over n − 1, in place of any loop.
+
+    That estimates the probability of the loop that is never seen, whose absence shrinks the
+    positions in a small, dense graph. Degrees add up absolute weights, and a directed graph takes
+    the mean of the two directions'.
+
+    >>> augment_diagonal(Graph.from_edges([0, 0], [1, 2])).to_scipy().diagonal()
+    array([1. , 0.5, 0.5])
+    """
+    graph = as_graph(graph)
+    if graph.bipartite:
+        raise InputError("A bipartite graph has no diagonal to augment.")
+    backend, xp, matrix, n = graph.backend, graph.backend.xp, graph.adjacency, graph.n_nodes
+    if not graph.n_edges:
+        return graph
+    with backend.working("augment the diagonal", 48 * matrix.n_entries):
+        rows, nodes = matrix.rows(xp), xp.arange(n, dtype=np.int32)
+        weights = (rows != matrix.columns).astype(np.float64)
+        if matrix.values is not None:
+            weights *= matrix.values
+        sizes = replace(graph, adjacency=replace(matrix, values=abs(weights)))
+        diagonal = (sizes.degrees + sizes.right_degrees) / (2 * max(n - 1, 1))
+        parts = (rows, nodes), (matrix.columns, nodes), (weights, diagonal)
+        rows, columns, weights = map(xp.concatenate, parts)
+        augmented = assemble(backend, rows, columns, weights, matrix.shape)
+        return _with_entries(graph, augmented, "Gave each node a loop of its degree over n − 1.")
+
+
+def _with_weights(graph: Graph, values: Array, name: str) -> Graph:
+    note = f"Replaced the weights by {name}. Edges of new nodes must be on that scale too."
+    adjacency = replace(graph.adjacency, values=values)
+    return replace(graph, adjacency=adjacency, notes=(*graph.notes, note))
+
+
+def _with_entries(graph: Graph, matrix: Sparse, note: str) -> Graph:
+    n_edges = matrix.n_entries - (graph.backend.survey(matrix).n_below if graph.symmetric else 0)
+    return replace(graph, adjacency=matrix, n_edges=n_edges, notes=(*graph.notes, note))
