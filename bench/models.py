@@ -132,8 +132,15 @@ def covered_models(seed):
     def mixed(n, table, alpha):
         return gg.sample_mmsbm(n, table, alpha, random_state=seed, backend="cpu")
 
+    def clouds(n, table, spread):
+        vertices = gg.block_vertices(table)
+        x = vertices.positions[random.integers(2, size=n)] + random.normal(0, spread, (n, 2))
+        return gg.sample_grdpg(x, vertices.signs, random_state=seed, backend="cpu")
+
     yield "2 blocks, (1, 1)", sbm([1200, 800], B2)
     yield "3 blocks, (1, 2)", sbm([1000] * 3, B3)
+    yield "8 blocks, (7, 1)", sbm([400] * 8, indefinite_blocks(8))
+    yield "2 Gaussian clouds, (1, 1)", clouds(3000, B2 * 0.8, 0.025)
     yield "4 mixed, (3, 1)", mixed(3000, indefinite_blocks(4), 0.5)
     yield "2 blocks, (1, 1)", sbm([2400, 1600], B2 * 30 / 1632)
     yield "2 blocks, Pareto degrees", sbm([2400, 1600], B2 * 30 / 1632, degree_factors=factors)
@@ -172,25 +179,33 @@ def covering(options):
 
 
 def memberships(options):
-    """Mean absolute error of the weights, and largest error of the block matrix."""
-    heading("Model", "Error", "With the true vertices", "Ratio", "Block matrix")
-    for name, table, alpha in [
-        ("K = 3, α = (1, ½, ½)", B3, [1, 0.5, 0.5]),
-        ("K = 4, α = ½", indefinite_blocks(4), 0.5),
-        ("K = 4, α = 1", indefinite_blocks(4), 1),
-        ("K = 6, α = ½", indefinite_blocks(6), 0.5),
-        ("K = 20, α = 0.05", indefinite_blocks(20) - 0.08, 0.05),
+    """Mean absolute error of the weights, and the block matrix's largest, over its top entry."""
+    heading("Model", "Mean degree", "Error", "With the true vertices", "Ratio", "Block matrix")
+    uneven = np.random.default_rng(0).uniform(0.2, 1, 5000)
+    for name, table, alpha, theta in [
+        ("K = 3, α = (1, ½, ½)", B3, [1, 0.5, 0.5], None),
+        ("K = 4, α = ½", indefinite_blocks(4), 0.5, None),
+        ("K = 4, α = 1", indefinite_blocks(4), 1, None),
+        ("K = 6, α = ½", indefinite_blocks(6), 0.5, None),
+        ("K = 20, α = 0.05", indefinite_blocks(20) - 0.08, 0.05, None),
+        ("K = 4, α = ½, θ from 0.2 to 1", indefinite_blocks(4), 0.5, uneven),
+        ("K = 4, α = 0.1, sparse", indefinite_blocks(4) / 30, 0.1, None),
     ]:
         rows = []
         for seed in range(FIRST_SEED, FIRST_SEED + options.seeds):
-            sample = gg.sample_mmsbm(5000, table, alpha, random_state=seed, backend="cpu")
+            sample = gg.sample_mmsbm(
+                5000, table, alpha, degree_factors=theta, random_state=seed, backend="cpu"
+            )
             embedding = gg.embed(sample.graph, len(table))
             found = gg.memberships(embedding)
             order, error = matched(found.weights, sample.weights)
-            worst = abs(found.block_matrix[order][:, order] - table).max()
-            rows.append([error, error_with_true_vertices(embedding, sample, table), worst])
-        error, best, worst = np.mean(rows, axis=0)
-        row(name, f"{error:.4f}", f"{best:.4f}", f"{error / best:.2f}", f"{worst:.3f}")
+            scaled = table * (1 if theta is None else theta.mean() ** 2)
+            worst = abs(found.block_matrix[order][:, order] - scaled).max() / scaled.max()
+            best = error_with_true_vertices(embedding, sample, table)
+            rows.append([2 * sample.graph.n_edges / 5000, error, best, worst])
+        degree, error, best, worst = np.mean(rows, axis=0)
+        errors = f"{error:.4f}", f"{best:.4f}", f"{error / best:.2f}"
+        row(name, f"{degree:.0f}", *errors, f"{worst:.1%}")
 
 
 def comparison(options):

@@ -30,7 +30,7 @@ def fit_simplex(points: np.ndarray, covariances: np.ndarray, seed: int) -> np.nd
 
 def _deviations(simplex: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """Of each coordinate. Variances are too low at the estimates that noise has carried outward."""
-    variances = ((covariances @ simplex) * simplex).sum(axis=1)
+    variances = np.maximum(((covariances @ simplex) * simplex).sum(axis=1), 0)
     return np.sqrt(np.maximum(variances, np.median(variances, axis=0) * 0.8 + 1e-12))
 
 

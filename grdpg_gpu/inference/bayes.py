@@ -1,6 +1,5 @@
 """A posterior for each node's position, and what follows from it for edges."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,12 +10,12 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, each_chunk
-from grdpg_gpu.inference.noise import Noise
+from grdpg_gpu.inference.alignment import signs_of
 from grdpg_gpu.inference.prior import SAMPLE_SIZE, Prior, condition, learn_prior
 from grdpg_gpu.inference.uncertainty import check_level, covered_noise, for_every_node
 
 MOST_CLUSTERS = 64
-_LEARNING_PRIOR = 0.1  # Noise that is overstated would be taken out of the learned spreads.
+_LEARNING_EDGES = 0.1  # Noise that is overstated would be taken out of the learned spreads.
 
 
 class Intervals(NamedTuple):
@@ -36,7 +35,6 @@ class Posterior:
     prior: Prior | None
     """The learned mixture; None if the prior is flat."""
     embedding: Embedding
-    _noise: Noise
 
     @property
     def nodes(self) -> Array:
@@ -48,34 +46,35 @@ class Posterior:
 
     def draws(self, n_draws: int, *, random_state: int = 0) -> Array:
         """Return ``(n_draws, n, d)`` positions. Every backend draws the same ones."""
-        from scipy.special import ndtr
-
         seed, (n, d) = checked_seed(random_state), self.means.shape
         if not isinstance(n_draws, Integral) or n_draws < 1:
             raise InputError(f"n_draws must be a whole number from 1, not {n_draws!r}.")
-        backend, dtype = self._noise.backend, self.means.dtype
+        backend, dtype = self.embedding.graph.backend, self.means.dtype
         with backend.working("hold the draws", n_draws * n * d * dtype.itemsize):
-            xp, random = backend.xp, np.random.default_rng(seed)
-            out, mixtures = (
-                xp.empty((n_draws, n, d), dtype),
-                _mixtures(self.embedding, self._noise, self.prior),
-            )
+            out, random = backend.xp.empty((n_draws, n, d), dtype), np.random.default_rng(seed)
             k = 1 if self.prior is None else len(self.prior.shares)
-            for rows in backend.points.chunks(n, 8 * d * (k * d + n_draws)):
-                shares, means, spreads = mixtures(rows)
+            for rows in backend.points.chunks(n, 8 * d * (k + d + n_draws)):
+                x = backend.asarray(self.embedding.positions[rows]).astype(np.float64)
                 # One more normal chooses the component, so that chunks do not change the draws.
-                normals = random.standard_normal((len(means), n_draws, d + 1))
-                picks = backend.asarray(ndtr(normals[..., d]))
-                normals, found = (
-                    backend.asarray(normals[..., :d]),
-                    xp.zeros((len(means), n_draws, d)),
-                )
-                roots, starts = xp.linalg.cholesky(spreads), xp.cumsum(shares, axis=1) - shares
-                for part in range(k):
-                    drawn = means[:, part, None] + normals @ roots[:, part].swapaxes(1, 2)
-                    found = xp.where((picks >= starts[:, part, None])[..., None], drawn, found)
-                out[:, rows] = found.swapaxes(0, 1)
+                normals = random.standard_normal((len(x), n_draws, d + 1))
+                out[:, rows] = self._drawn(rows, x, normals).swapaxes(0, 1)
             return self.embedding.graph.output(out)
+
+    def _drawn(self, rows: slice, x: Array, normals: np.ndarray) -> Array:
+        from scipy.special import ndtr
+
+        backend = self.embedding.graph.backend
+        xp, steps = backend.xp, backend.asarray(normals[..., :-1])
+        if self.prior is None:
+            roots = xp.linalg.cholesky(backend.asarray(self.covariances[rows]).astype(np.float64))
+            return x[:, None] + steps @ roots.swapaxes(1, 2)
+        shares, means, spreads, _ = condition(backend, self.prior, x)
+        picks, starts = backend.asarray(ndtr(normals[..., -1])), xp.cumsum(shares, axis=0) - shares
+        found = xp.zeros_like(steps)
+        for part, root in enumerate(np.linalg.cholesky(spreads)):
+            drawn = means[part][:, None] + steps @ backend.asarray(root.T)
+            found = xp.where((picks >= starts[part][:, None])[..., None], drawn, found)
+        return found
 
     def edge_intervals(self, sources: Any, targets: Any, level: float = 0.95) -> Intervals:
         """Return credible intervals for the probabilities of edges, by node name.
@@ -90,9 +89,9 @@ class Posterior:
             raise InputError("edge_intervals needs the posterior of matrix='adjacency'.")
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
-        backend, graph = self._noise.backend, self.embedding.graph
+        backend, graph = self.embedding.graph.backend, self.embedding.graph
         with backend.working("find the intervals"):
-            xp, signs = backend.xp, backend.asarray(self._noise.signs)
+            xp, signs = backend.xp, backend.asarray(signs_of(self.embedding, "edge_intervals"))
             i, j = (self.embedding._find(self.nodes, names) for names in (sources, targets))
             if (i == j).any():
                 raise InputError("A pair names one node twice, and the model has no self-loops.")
@@ -150,7 +149,7 @@ def posterior(
         raise InputError(f"n_clusters must be a whole number from 1 to {most}, not {n_clusters!r}.")
     if prior == "flat":
         covariances = graph.output(for_every_node(noise, (d, d), lambda matrices: matrices))
-        return Posterior(embedding.positions, covariances, None, embedding, noise)
+        return Posterior(embedding.positions, covariances, None, embedding)
 
     with backend.working("find the posteriors", n * d * d * noise.points.dtype.itemsize):
         xp, positions = backend.xp, backend.asarray(embedding.positions)
@@ -159,33 +158,18 @@ def posterior(
         )
         x, errors = (
             backend.to_host(a).astype(np.float64)
-            for a in (positions[rows], noise.of_positions(rows, prior=_LEARNING_PRIOR))
+            for a in (positions[rows], noise.of_positions(rows, _LEARNING_EDGES))
         )
         learned = learn_prior(x, errors, n_clusters, float(noise.noise_shares.max()), seed)
         means, covariances = xp.empty_like(positions), xp.empty((n, d, d), positions.dtype)
-        mixtures = _mixtures(embedding, noise, learned)
 
         def fill(rows: slice) -> None:
-            shares, centres, spreads = mixtures(rows)
-            mean = (shares[..., None] * centres).sum(axis=1)
-            gaps = centres - mean[:, None]
-            spreads += gaps[..., :, None] * gaps[..., None, :]
-            means[rows], covariances[rows] = mean, (shares[..., None, None] * spreads).sum(axis=1)
+            shares, centres, spreads, _ = condition(backend, learned, positions[rows])
+            mean = (shares[..., None] * centres).sum(axis=0)
+            gaps = ((centres - mean) * xp.sqrt(shares)[..., None]).swapaxes(0, 1)
+            within = shares.T @ backend.asarray(spreads.reshape(-1, d * d))
+            means[rows] = mean
+            covariances[rows] = within.reshape(-1, d, d) + gaps.swapaxes(1, 2) @ gaps
 
-        each_chunk(backend, n, max(noise.bytes_each, 8 * len(learned.shares) * d * d), fill)
-        return Posterior(graph.output(means), graph.output(covariances), learned, embedding, noise)
-
-
-def _mixtures(embedding: Embedding, noise: Noise, prior: Prior | None) -> Callable[[slice], tuple]:
-    """A function from rows to their posteriors' shares, means and covariances."""
-    backend = noise.backend
-    positions = backend.asarray(embedding.positions)
-    moved = prior and Prior(*map(backend.asarray, (prior.shares, prior.means, prior.covariances)))
-
-    def find(rows: slice) -> tuple:
-        x, errors = positions[rows].astype(np.float64), noise.of_positions(rows).astype(np.float64)
-        if moved is None:
-            return backend.xp.ones((len(x), 1)), x[:, None], errors[:, None]
-        return condition(backend.xp, moved, x, errors)[:3]
-
-    return find
+        each_chunk(backend, n, 8 * d * (len(learned.shares) + d), fill)
+        return Posterior(graph.output(means), graph.output(covariances), learned, embedding)

@@ -20,9 +20,8 @@ from grdpg_gpu.readers import as_graph
 MOST_BLOCKS = 20
 _SAMPLE_SIZE = 16_384
 _REACHED = 0.02  # A node is reached if the embedding explains this share of its degree.
-_FLAT = (
-    2.0  # Points lie in a plane if their variance across it is under this many times the noise's.
-)
+_FLAT = 2.0  # Points lie in a plane if their variance across it is under this many noises.
+_BLURRED = 0.1  # With more noise than this across it, as below degree 10, no plane can be shown.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,10 +83,10 @@ def memberships(
     n_blocks
         K, up to 20; chosen from the data if left out.
     degree_correction
-        Whether nodes have their own factors θ. Left out, they do if the graph is weighted, or the
-        points are further from one plane than their noise explains. The pure members of every
-        block then have one expected degree at θ = 1, so a weight is the share of a node's edges
-        that it makes in that role.
+        Whether nodes have their own factors θ. Left out, they do unless the graph has no weights
+        and its points clearly lie in one plane, to within their noise. With factors, the pure
+        members of every block have one expected degree at θ = 1, so a weight is the share of a
+        node's edges that it makes in that role.
 
     References
     ----------
@@ -131,11 +130,13 @@ def _embedding(
     source: Any, k: Any, directed: bool | None, backend: str | Backend, seed: int
 ) -> tuple[Embedding, list[str]]:
     if isinstance(source, Embedding):
-        if k not in (None, source.n_components) or directed is not None or backend != "auto":
+        if k not in (None, source.n_components):
             raise InputError(
-                f"An embedding fixes n_blocks ({source.n_components}), directed and backend: leave "
-                "them out, or pass the graph."
+                f"An embedding in {source.n_components} dimensions has as many blocks, not {k!r}. "
+                "Leave out the number, or give the graph."
             )
+        if directed is not None or backend != "auto":
+            raise InputError("An embedding fixes directed and backend: leave them out.")
         k = source.n_components
     if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= MOST_BLOCKS):
         raise InputError(f"memberships takes from 1 to {MOST_BLOCKS} blocks, not {k!r}.")
@@ -163,11 +164,12 @@ def _fit(noise: Noise, reached: np.ndarray, corrected: bool | None, seed: int) -
     x = backend.to_host(noise.points[rows]).astype(np.float64)
     if len(x) < k or np.linalg.matrix_rank(x @ forward, rtol=1e-5) < k:
         raise InputError(f"The nodes do not spread into {k} dimensions. Ask for fewer blocks.")
-    errors = backend.to_host(noise.of_points(rows, prior=0)).astype(np.float64)
+    errors = backend.to_host(noise.of_points(rows, 0)).astype(np.float64)
     normal, typical = np.linalg.lstsq(x, np.ones(len(x)))[0], errors.mean(axis=0)
     typical += 1e-10 * x.T @ x / len(x)  # A graph of certain edges has only rounding for noise.
     if corrected is None:
-        corrected = bool(np.mean((x @ normal - 1) ** 2) > _FLAT * (normal @ typical @ normal))
+        across = normal @ typical @ normal
+        corrected = bool(np.mean((x @ normal - 1) ** 2) > _FLAT * across or across > _BLURRED)
     if corrected:  # Along the ray through each point, to where its fitted degree is 1.
         normal = noise.toward_degree
         heights = x @ normal

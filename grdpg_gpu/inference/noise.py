@@ -12,9 +12,9 @@ from grdpg_gpu.embedding import Embedding
 from grdpg_gpu.geometry.arrays import cross, each_chunk
 from grdpg_gpu.geometry.canonical import full_frame
 
-PRIOR_EDGES = 1.0
-"""Edges added to each node's variance for each dimension. A variance taken at the estimate is too
-small just where the estimate is too low; under a flat prior, a count of c has variance c + 1."""
+_LEAST_ADDED, _MOST_ADDED = 0.25, 2.0
+_ADDED_SHARE = 0.3  # Set on simulations; `python -m bench models coverage` tries it on others.
+_N_COUNTED = 512
 
 
 class Noise:
@@ -44,6 +44,26 @@ class Noise:
                 (values.astype(np.float64) ** 2).sum() / values.sum(dtype=np.float64)
             )
         self._choose_landmarks(given)
+        self.added_edges = self._edges_to_add()
+
+    def _edges_to_add(self) -> float:
+        """How many edges to add to each node's variance, in each dimension.
+
+        A variance taken at the estimate is too small just where the estimate is too low. Adding 2
+        removes the bias from (count − mean)² / count for a large Poisson count, but would swamp a
+        small one. So it is held to a share of the lower quartile of the nodes' counts.
+        """
+        backend = self.backend
+        joined = backend.to_host(backend.xp.flatnonzero(self.degrees > 0))
+        rows = backend.asarray(np.random.default_rng(0).choice(joined, _N_COUNTED))
+        forward = self.frame.forward * np.sqrt(abs(self.frame.eigenvalues))
+        one_edge = backend.to_host(self._one_edge[self._cells]).reshape(len(forward), -1)
+        sizes, axes = np.linalg.eigh(forward.T @ one_edge @ forward)
+        whiten = forward @ axes / np.sqrt(np.maximum(sizes, 1e-12 * sizes.max()))
+        counts = np.linalg.eigvalsh(whiten.T @ backend.to_host(self.of_points(rows, 0)) @ whiten)
+        edges = min(_ADDED_SHARE * float(np.quantile(counts, 0.25)), _MOST_ADDED)
+        # Dividing by the root of the degree already steadies the variance in one dimension.
+        return max(edges * (1 - self.normalized / len(forward)), _LEAST_ADDED)
 
     def _choose_landmarks(self, given: Array) -> None:
         backend, xp, (values, forward, back) = self.backend, self.backend.xp, self.frame
@@ -74,11 +94,12 @@ class Noise:
         duals = duals * 2 / (1 + np.sqrt(np.maximum(1 - 4 * self.noise_shares, 0))) @ back
 
         terms = (duals[:, :, None] * duals[:, None, :]) * stands_for[:, None, None]
-        prior = PRIOR_EDGES * (self._event or 1) ** 2 * (units**2).sum(axis=1)
+        one_edge = (self._event or 1) ** 2 * (units**2).sum(axis=1)
         upper, cells = np.triu_indices(d), np.zeros((d, d), np.int64)
         cells[upper] = cells[upper[::-1]] = np.arange(len(upper[0]))
         terms = terms[:, upper[0], upper[1]]
-        self._terms, self._prior = (backend.asarray(a, given.dtype) for a in (terms, prior @ terms))
+        self._terms = backend.asarray(terms, given.dtype)
+        self._one_edge = backend.asarray(one_edge @ terms, given.dtype)
         self._cells = backend.asarray(cells.ravel())
         self.bytes_each = len(chosen) * given.dtype.itemsize // 2
 
@@ -87,16 +108,16 @@ class Noise:
         chances *= (1 - chances) if self._event is None else self._event
         return self.backend.xp.maximum(chances, 0, out=chances)
 
-    def of_points(self, rows: slice | Array, *, prior: float = 1) -> Array:
-        """Return the covariances of these rows of ``points``, with this share of ``PRIOR_EDGES``."""
+    def of_points(self, rows: slice | Array, added_edges: float) -> Array:
+        """Return the covariances of these rows of ``points``."""
         packed = self._variances(self.points[rows]) @ self._terms
-        packed += prior * self._prior
+        packed += added_edges * self._one_edge
         d = len(self.signs)
         return packed.take(self._cells, axis=1).reshape(-1, d, d)
 
-    def of_positions(self, rows: slice | Array, *, prior: float = 1) -> Array:
+    def of_positions(self, rows: slice | Array, added_edges: float) -> Array:
         """Those of the embedding's own rows. A normalized row is xᵢ/√tᵢ, and tᵢ varies with xᵢ."""
-        covariances = self.of_points(rows, prior=prior)
+        covariances = self.of_points(rows, added_edges)
         if not self.normalized:
             return covariances
         toward = self.backend.asarray(self.toward_degree, self._dtype)

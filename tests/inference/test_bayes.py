@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
-from tests.truth import B2, coverage, in_frame, moved_to
+from tests.truth import B2, coverage, in_frame, indefinite_blocks, moved_to
 
 
 @cache
@@ -29,6 +29,14 @@ def test_regions_and_edge_intervals_cover_the_truth(backend, prior):
     chances = (sample.positions[i] * sample.signs * sample.positions[j]).sum(axis=1)
     _, lower, upper = found.edge_intervals(i, j, 0.8)
     assert 0.76 < np.mean((lower < chances) & (chances < upper)) < 0.85
+
+
+def test_the_mixture_prior_covers_a_sparse_graph_and_halves_its_error():
+    sample = gg.sample_mmsbm(3000, (indefinite_blocks(4) - 0.07) / 23, 0.2)
+    embedding = gg.embed(sample.graph, 4)
+    found, truth = gg.posterior(embedding, prior="mixture"), in_frame(embedding, sample)
+    assert 0.94 < coverage(found.means - truth, found.covariances) < 0.98
+    assert ((found.means - truth) ** 2).sum() < 0.56 * ((embedding.positions - truth) ** 2).sum()
 
 
 def test_the_prior_is_the_cloud_without_its_noise():

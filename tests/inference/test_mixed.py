@@ -42,6 +42,11 @@ def test_uneven_degrees_are_noticed_and_corrected(backend, matrix):
     assert abs(fitted @ found.block_matrix @ fitted.T - true @ blocks @ true.T).mean() < 0.02
 
 
+def test_a_graph_too_sparse_to_show_even_degrees_is_corrected():
+    sample = gg.sample_mmsbm(2000, [[0.006, 0.0], [0.0, 0.006]], 0.05)
+    assert gg.memberships(sample.graph, 2).degree_factors is not None
+
+
 def test_a_graph_chooses_its_own_number_of_blocks():
     sample = drawn(4)[0]
     found = gg.memberships(sample.graph)
@@ -71,13 +76,18 @@ def test_one_block_and_exact_blocks():
     assert_allclose(found.block_matrix, [[0, 1], [1, 0]], atol=1e-3)
 
 
+def test_a_complete_graph_has_no_noise_to_speak_of():
+    found = gg.memberships(gg.embed(1 - np.eye(6), 2, matrix="normalized"))
+    assert_allclose(found.weights.sum(axis=1), 1, atol=1e-5)
+
+
 def test_what_has_no_simplex_is_refused():
     adjacency = gg.sample_sbm([20, 20], [[0.9, 0.1], [0.1, 0.9]]).graph.to_scipy()
     for arguments, options, message in [
         ((adjacency, 21), {}, "from 1 to 20"),
         ((adjacency, 2), {"directed": True}, "directed graph"),
         ((-adjacency, 2), {}, "negative weights"),
-        ((gg.embed(adjacency, 2), 3), {}, "fixes n_blocks"),
+        ((gg.embed(adjacency, 2), 3), {}, "as many blocks, not 3"),
         ((gg.embed(adjacency, 2, matrix="laplacian"),), {}, "laplacian"),
     ]:
         with pytest.raises(gg.InputError, match=message):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
-from tests.truth import B2, coverage, in_frame, moved_to
+from tests.truth import B2, coverage, in_frame, indefinite_blocks, moved_to
 
 MATRICES = pytest.mark.parametrize("matrix", ["adjacency", "normalized"])
 
@@ -26,6 +26,14 @@ def test_ellipses_cover_the_truth(backend, matrix, scale, n, least, most):
     covariances = gg.covariances(moved_to(backend, embedding))
     assert covariances.dtype == np.float32
     assert least < coverage(embedding.positions - in_frame(embedding, sample), covariances) < most
+
+
+@pytest.mark.parametrize("degree", [30, 100])
+def test_few_edges_between_blocks_neither_narrow_nor_swamp_the_ellipses(degree):
+    sample = gg.sample_sbm([800] * 5, indefinite_blocks(5) * degree / 1040)
+    embedding = gg.embed(sample.graph, 5)
+    errors = embedding.positions - in_frame(embedding, sample)
+    assert 0.93 < coverage(errors, gg.covariances(embedding)) < 0.965
 
 
 @MATRICES
