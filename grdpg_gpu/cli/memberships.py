@@ -28,18 +28,16 @@ def memberships(
     outputs: Outputs,
     inputs: Inputs,
 ) -> None:
-    """Write each node's mixture of blocks: node,m1,…,mk."""
+    """Write each node's mixture of blocks: node,m1,…,mk. EDGES may be a saved embedding."""
     from grdpg_gpu.cli.output import numbered
 
     outputs.check(inputs.files())
-    graph = inputs.read()
+    source = inputs.saved() or inputs.read()
+    backend = "auto" if isinstance(source, gg.Embedding) else inputs.backend
     result = gg.memberships(
-        graph,
-        n_blocks,
-        degree_correction=degree_correction,
-        backend=inputs.backend,
-        random_state=seed,
+        source, n_blocks, degree_correction=degree_correction, backend=backend, random_state=seed
     )
+    graph = result.embedding.graph
     shares = result.weights.mean(axis=0, dtype="float64").tolist()
     corrected = result.degree_factors is not None
     summary = Summary().add_graph(graph).add_embedding(result.embedding)
