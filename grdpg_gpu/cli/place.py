@@ -1,7 +1,7 @@
 """``grdpg place``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,6 +40,7 @@ def place(
         bipartite=known.bipartite,
         unweighted=inputs.unweighted or (not known.weighted and inputs.weight is None),
     ).read()
+    new = _on_scale_of(known, new)
     placed = embedding.transform(new)
     columns = position_columns(placed)
     summary = Summary().add_graph(new).add_embedding(embedding)
@@ -49,3 +50,16 @@ def place(
         notes.append("The embedded graph had weights, and each of these edges weighs 1.")
     summary.add(f"Placed {counted(n_placed, 'new node')}.", notes, n_placed=n_placed)
     outputs.write(columns, summary)
+
+
+def _on_scale_of(known: Any, new: Any) -> Any:
+    """Repeat the ``--reweight`` that the embedded graph's notes record."""
+    notes = " ".join(known.notes)
+    if "weights by log(1 + weight)" in notes:
+        return gg.log_weights(new)
+    if "weights by their ranks" in notes and new.weighted and new.to_scipy().max() > 1:
+        raise InputError(
+            "The embedded weights were ranks, from 0 to 1, and a saved embedding cannot rank new "
+            "ones. Give weights on that scale, or embed with --reweight log."
+        )
+    return new

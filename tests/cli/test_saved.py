@@ -21,6 +21,16 @@ def test_a_new_twin_is_placed_on_its_original(grdpg, kind):
     assert "Placed 1 new node." in result.err and "Unused columns: 3" in result.err
 
 
+def test_new_weights_are_changed_as_the_old_ones_were(grdpg):
+    Path("old.csv").write_text("source,target,weight\na,b,100\na,c,30\nb,c,2\nc,d,7\n")
+    Path("new.csv").write_text("source,target,weight\ntwin,b,100\ntwin,c,30\n")
+    grdpg("embed old.csv -d 2 --reweight log -o e.parquet")
+    twin = np.array(grdpg("place e.parquet new.csv").rows[1][1:], float)
+    assert_allclose(twin, gg.load("e.parquet").positions[0], atol=1e-4)
+    grdpg("embed old.csv -d 2 --reweight ranks -o e.parquet")
+    assert "cannot rank" in grdpg("place e.parquet new.csv").err
+
+
 def test_info_describes_a_saved_embedding(grdpg):
     made = grdpg("embed edges.csv -d 2 --errors -o e.parquet --json").facts
     assert grdpg("info e.parquet --json").facts == made
