@@ -10,18 +10,19 @@
     JSON.parse(document.getElementById("nodes").dataset.about);
   shown.textContent = "Drawing…";
 
-  async function unpack(id) {
+  function unpack(id, type) {
     const text = atob(document.getElementById(id).textContent);
     const bytes = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-    return new Uint8Array(await new Response(stream).arrayBuffer());
+    return new Response(stream, { headers: { "Content-Type": type } });
   }
 
-  const [library, bytes] = await Promise.all([unpack("plotly"), unpack("nodes")]);
-  const script = document.createElement("script");
-  script.textContent = new TextDecoder().decode(library);
-  document.head.append(script);
+  // From a blob, Plotly is compiled on another thread while the nodes are unpacked.
+  const src = URL.createObjectURL(await unpack("plotly", "text/javascript").blob());
+  const loading = new Promise((onload, onerror) =>
+    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })));
+  const bytes = new Uint8Array(await unpack("nodes", "application/octet-stream").arrayBuffer());
 
   // The layout is that of atlas.py.
   const pair = (plane, i) => bytes[plane * count + i] + 256 * bytes[(plane + 1) * count + i];
@@ -131,6 +132,7 @@
     return found;
   }
 
+  await loading;
   await draw(WHOLE, WHOLE);
   plot.on("plotly_relayout", () => draw());
   plot.on("plotly_doubleclick", () => draw(WHOLE, WHOLE));

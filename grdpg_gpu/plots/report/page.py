@@ -22,7 +22,8 @@ from grdpg_gpu.plots.report.words import Habits, spectrum_words
 from grdpg_gpu.plots.style import GREY, colors
 
 _POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+    "default-src 'none'; script-src 'unsafe-inline' blob:; "
+    "style-src 'unsafe-inline'; img-src data: blob:"
 )
 _MOST_ROWS = 100
 _MOST_PICTURED = 256
