@@ -54,11 +54,13 @@ def link_quality(data: Path) -> None:
             print(f"| {name} | {label} | {cells} | {margin:+.3f} |", flush=True)
 
 
-def with_intruder(events: Events, split: float, random: np.random.Generator) -> tuple[Events, str]:
-    """One known source also reaches 8 targets, by popularity, from the half least like its own.
+def with_intruder(
+    events: Events, split: float, random: np.random.Generator, share: float
+) -> tuple[Events, str]:
+    """One known source also reaches 8 targets, by popularity, from the share least like its own.
 
-    Likeness is the share of a target's sources that have a target in common with the intruder,
-    weighted by cosine. It owes nothing to the embedding.
+    A target's likeness is the mean cosine between its sources and the intruder. It owes nothing to
+    the embedding.
     """
     from scipy.sparse import csr_array
 
@@ -72,7 +74,7 @@ def with_intruder(events: Events, split: float, random: np.random.Generator) -> 
     free = popularity > 0
     free[pairs.columns[pairs.rows == intruder]] = False
     free[intruder] &= events.bipartite
-    appeal = popularity * (free & (likeness <= np.median(likeness[free])))
+    appeal = popularity * (free & (likeness <= np.quantile(likeness[free], share)))
     targets = random.choice(len(appeal), REACH, replace=False, p=appeal / appeal.sum())
     times, ones = random.uniform(split, events.span[1], REACH), np.ones(REACH, int)
     added = Records(intruder * ones, targets, times, times, ones, ones)
@@ -107,12 +109,14 @@ def intruder_ranks(data: Path, n_runs: int, first_seed: int) -> None:
         if name == "lanl-user-computer":  # It has no times.
             continue
         events = read_events(data / path, **kind)
-        clean, random, ranks = anomalies(events, "70%"), np.random.default_rng(first_seed), []
-        for _ in range(n_runs):
-            planted, intruder = with_intruder(events, clean.split, random)
-            found = anomalies(planted, clean.split, n_components=clean.n_components)
-            ranks.append(int(found.ranks_of([intruder])[0]))
-        report(name, len(clean.sources), ranks, [(clean.p_values < 0.01).mean()])
+        clean = anomalies(events, "70%")
+        for label, share in {"unusual": 0.5, "any": 1.0}.items():
+            random, ranks = np.random.default_rng(first_seed), []
+            for _ in range(n_runs):
+                planted, intruder = with_intruder(events, clean.split, random, share)
+                found = anomalies(planted, clean.split, n_components=clean.n_components)
+                ranks.append(int(found.ranks_of([intruder])[0]))
+            report(f"{name}, {label}", len(clean.sources), ranks, [(clean.p_values < 0.01).mean()])
 
 
 def speed(path: Path, split: str, truth: Path | None, only: list[str] | None) -> None:

@@ -24,9 +24,9 @@ def links(
         typer.Option(metavar="TIME", help="Evaluate on what came after this time, or such as 70%."),
     ] = None,
     method: Annotated[
-        Literal["blend", "grdpg"],
-        typer.Option(help="A fitted probability, or the embedding's bare score."),
-    ] = "blend",
+        Literal["blend", "grdpg"] | None,
+        typer.Option(help="A fitted probability, or the bare score. Left out, blend unless saved."),
+    ] = None,
     n_components: Dimension = None,
     matrix: Annotated[
         Literal["regularized", "adjacency", "normalized"] | None,
@@ -36,6 +36,7 @@ def links(
     roc: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --split, write the ROC curves.")
     ] = None,
+    untimed: Annotated[bool, typer.Option("--untimed", help="Ignore any times.")] = False,
     seed: Seed = 0,
     *,
     outputs: Outputs,
@@ -54,19 +55,26 @@ def links(
             raise InputError("--roc needs --split, and a file of its own.")
         check_table_path(roc, inputs.files())
     given, doubtful = read_pairs(pairs, inputs.encoding) if pairs else (None, False)
-    log = as_log(inputs.edges, split=split, **inputs.options())
+    if untimed and any([inputs.time, inputs.since, inputs.until, inputs.format]):
+        raise InputError("--untimed does not go with --time, --since, --until or --format.")
+    if saved := inputs.saved():
+        log: Any = saved.graph
+    else:
+        log = inputs.read() if untimed else as_log(inputs.edges, split=split, **inputs.options())
     if pairs and given and doubtful:
         check_first_pair(pairs, given, [log.nodes, log.right_nodes if log.bipartite else log.nodes])
     result = gg.links(
-        log, top=top, pairs=given, split=split, method=method, n_components=n_components,
+        saved or log, top=top, pairs=given, split=split, method=method, n_components=n_components,
         matrix=matrix, k=k, backend=inputs.backend, random_state=seed, date_order=inputs.date_order,
+        symmetrize=inputs.symmetrize,
     )  # fmt: skip
     columns = {"source": result.sources, "target": result.targets, "score": result.scores}
     summary = summarize(log, result.backend).add(
-        f"Scored {counted(len(result.scores), 'pair')} by the {method} method on {result.backend}.",
+        f"Scored {counted(len(result.scores), 'pair')} by the {result.method} method on "
+        f"{result.backend}.",
         result.notes,
         backend=result.backend,
-        method=method,
+        method=result.method,
         weights=result.weights,
     )
     if result.recall is not None:

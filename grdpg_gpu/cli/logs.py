@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from grdpg_gpu.cli.options import Inputs, _input
 from grdpg_gpu.cli.summary import Summary, counted
-from grdpg_gpu.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,18 +19,6 @@ class LogInputs(Inputs):
         Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
         _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
     ] = None
-
-    def options(self) -> dict[str, Any]:
-        """The keywords of ``read_events``."""
-        from grdpg_gpu.backends import get_backend
-
-        if self.unweighted and self.weight is not None:
-            raise InputError("Give --weight or --unweighted, not both.")
-        get_backend(self.backend)  # Fails before a long read, not after it.
-        options = {k: v for k, v in vars(self).items() if k not in ("edges", "unweighted")}
-        options["weight"] = False if self.unweighted else self.weight
-        options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter
-        return options
 
 
 def summarize(log: Any, backend: str) -> Summary:

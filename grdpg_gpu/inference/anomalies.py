@@ -12,7 +12,7 @@ from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.inference.combiners import BOUNDS, combine, mid_p_bound
 from grdpg_gpu.inference.history import History
-from grdpg_gpu.inference.rehearsal import Scores, Tests
+from grdpg_gpu.inference.rehearsal import Battery, Scores
 from grdpg_gpu.inference.surprise import dirichlet_log_p
 from grdpg_gpu.readers.events import read_events
 from grdpg_gpu.readers.times import Time
@@ -115,7 +115,7 @@ def anomalies(
                 training.graph, "noise-edge", seed=random_state
             )
         volume, calibrate = (model == "embedding" if x is None else x for x in (volume, calibrate))
-        tests = Tests(n_components, combiner, waiting_time, volume, random)
+        tests = Battery(n_components, combiner, waiting_time, volume, random)
         notes, expected = [], None
         if model == "dirichlet":
             scores, log_p, raw = _dirichlet(log, whole, time, tests)
@@ -156,7 +156,7 @@ def directed_by_default(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dirichlet(
-    log: Events, whole: History, time: float, tests: Tests
+    log: Events, whole: History, time: float, tests: Battery
 ) -> tuple[Scores, np.ndarray, Scores]:
     """Every pair that is active after the split counts, new or not."""
 

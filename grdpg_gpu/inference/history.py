@@ -180,7 +180,8 @@ def factors(embedding: Embedding) -> tuple[Array, Array]:
     with backend.working("hold the positions"):
         left = backend.asarray(embedding.positions)
         right = left if right is None else backend.asarray(right)
-        left = left * backend.xp.sign(backend.asarray(embedding.eigenvalues))
+        values = backend.asarray(embedding.eigenvalues)
+        left = left * (backend.xp.sign(values) if embedding.scaled else values)
         if embedding.matrix != "adjacency":
             left = left * embedding.degree_scales()[:, None]
             right = right * embedding.degree_scales(right=True)[:, None]

@@ -10,6 +10,7 @@ import numpy as np
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
+from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.lookup import locate
@@ -50,7 +51,7 @@ def links(
     top: int | None = None,
     pairs: Sequence[Any] | None = None,
     split: Time | None = None,
-    method: str = "blend",
+    method: str | None = None,
     n_components: int | None = None,
     matrix: str | None = None,
     k: int = 10,
@@ -74,7 +75,8 @@ def links(
     method
         ``"blend"``: the probability that the pair appears while the graph grows by a quarter,
         from the embedding, popularity, shared neighbours and recent activity. Weights are
-        ignored. ``"grdpg"``: the bare xᵀ I_pq y, on the scale of the adjacency.
+        ignored. ``"grdpg"``: the bare xᵀ I_pq y, on the scale of the adjacency. Left out, it is
+        the blend, but for a saved embedding, which has no edges to fit one on.
     n_components, matrix
         Of the embedding. ``matrix`` is for bare scores: ``"regularized"`` (the default),
         ``"adjacency"`` or ``"normalized"``.
@@ -95,36 +97,45 @@ def links(
     for name, count in {"top": top, "k": k, "n_components": n_components}.items():
         if count is not None and not (isinstance(count, Integral) and count > 0):
             raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
+    if pairs is not None and not (
+        isinstance(pairs, tuple | list) and len(pairs) == 2 and len(pairs[0]) == len(pairs[1])
+    ):
+        raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
     embedding = graph if isinstance(graph, Embedding) else None
-    matrix = _checked_matrix(
-        method,
-        matrix or (embedding and embedding.matrix),
-        bare=split is not None or bool(embedding),
-    )
-    log = as_log(embedding.graph if embedding else graph, split=split, backend=backend, **options)
-    history = History.of(log, backend, random_state)
-    n_components = n_components or (embedding.n_components if embedding else None)
+    method = method or ("grdpg" if embedding and isinstance(embedding.graph, Outline) else "blend")
+    if embedding:
+        if n_components not in (None, embedding.n_components) or matrix not in (
+            None,
+            embedding.matrix,
+        ):
+            raise InputError("An embedding has its own dimension and matrix. Leave them out.")
+        graph, n_components, matrix = embedding.graph, embedding.n_components, embedding.matrix
+    matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
+    log = as_log(graph, split=split, backend=backend, **options)
+    if method == "grdpg" and split is None and not embedding:
+        whole = (
+            log.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
+            if isinstance(log, Events)
+            else log
+        )
+        embedding = embed(
+            whole, n_components, matrix=matrix, backend=backend, random_state=random_state
+        )
+    if method == "grdpg" and embedding and pairs is not None:
+        return _given_bare(embedding, pairs)
+    history = History.of(log, embedding.graph.backend if embedding else backend, random_state)
     result = Links(None, None, None, method, history.backend.name)
     with history.backend.working("predict links"):
-        if split is not None:
-            time = history.split_time(split, options.get("date_order"))
-            rows, columns, evaluation, blend = evaluate(history, time, n_components, matrix, k)
-            evaluation.scores["blend"] = _chances(evaluation.scores["blend"])
-            scores = evaluation.scores["blend" if method == "blend" else "magnitude"]
-            result = replace(result, weights=blend.weights, evaluation=evaluation)
-            return _named(result, history, rows, columns, scores)
-        if method == "grdpg" and not (embedding and embedding.scaled):
-            whole = log.to_graph(backend=history.backend) if isinstance(log, Events) else log
-            embedding = embed(
-                whole,
-                n_components,
-                matrix=matrix,
-                backend=history.backend,
-                random_state=random_state,
-            )
         if top is not None:
             return _top(result, history, embedding, n_components, int(top))
-        return _given(result, history, embedding, n_components, pairs)
+        if split is None:
+            return _given(result, history, n_components, pairs)
+        time = history.split_time(split, options.get("date_order"))
+        rows, columns, evaluation, blend = evaluate(history, time, n_components, matrix, k)
+        evaluation.scores["blend"] = _chances(evaluation.scores["blend"])
+        scores = evaluation.scores["blend" if method == "blend" else "magnitude"]
+        result = replace(result, weights=blend.weights, evaluation=evaluation)
+        return _named(result, history, rows, columns, scores)
 
 
 def _checked_matrix(method: str, matrix: Any, *, bare: bool) -> str:
@@ -165,28 +176,36 @@ def _top(
     return _named(result, history, *found)
 
 
-def _given(
-    result: Links, history: History, embedding: Any, n_components: int | None, pairs: Any
-) -> Links:
-    if not isinstance(pairs, tuple | list) or len(pairs) != 2 or len(pairs[0]) != len(pairs[1]):
-        raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
+def _given(result: Links, history: History, n_components: int | None, pairs: Any) -> Links:
     rows, columns = map(locate, history.names, pairs)
-    unknown, bipartite = (rows < 0) | (columns < 0), history.origin.bipartite
-    if result.method == "grdpg":
-        scorer = product(history.backend, *factors(embedding))
-        scores = score_pairs(history.backend, scorer, rows.clip(0), columns.clip(0)) * ~unknown
-    else:
-        blend = _blend(history, n_components)
-        logits = score_pairs(history.backend, blend, rows.clip(0), columns.clip(0))
-        logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
-        sends, receives = (np.append(role, True) for role in history.roles)
-        possible = sends[rows] & receives[columns] & ((rows != columns) | unknown | bipartite)
-        scores, result = _chances(logits) * possible, replace(result, weights=blend.weights)
-    note = f"Pairs with a node that the graph lacks, scored as having no edges: {unknown.sum():,}."
-    notes = (note,) if unknown.any() else ()
+    unknown, blend = (rows < 0) | (columns < 0), _blend(history, n_components)
+    logits = score_pairs(history.backend, blend, rows.clip(0), columns.clip(0))
+    logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
+    sends, receives = (np.append(role, True) for role in history.roles)
+    apart = (rows != columns) | unknown | history.origin.bipartite
+    scores = history.output(_chances(logits) * (sends[rows] & receives[columns] & apart))
     return replace(
-        result, sources=pairs[0], targets=pairs[1], scores=history.output(scores), notes=notes
-    )
+        result, sources=pairs[0], targets=pairs[1], scores=scores, weights=blend.weights,
+        notes=_note_on(unknown),
+    )  # fmt: skip
+
+
+def _given_bare(embedding: Embedding, pairs: Any) -> Links:
+    """This needs no edge, so a saved embedding will do."""
+    graph, backend = embedding.graph, embedding.graph.backend
+    names = graph.nodes, graph.right_nodes if graph.bipartite else graph.nodes
+    rows, columns = map(locate, names, pairs)
+    unknown = (rows < 0) | (columns < 0)
+    with backend.working("score the pairs"):
+        scorer = product(backend, *factors(embedding))
+        scores = np.where(unknown, 0, score_pairs(backend, scorer, rows.clip(0), columns.clip(0)))
+        scores = graph.output(backend.asarray(scores))
+    return Links(pairs[0], pairs[1], scores, "grdpg", backend.name, notes=_note_on(unknown))
+
+
+def _note_on(unknown: np.ndarray) -> tuple[str, ...]:
+    note = f"Pairs with a node that the graph lacks, scored as having no edges: {unknown.sum():,}."
+    return (note,) if unknown.any() else ()
 
 
 def _chances(logits: np.ndarray) -> np.ndarray:

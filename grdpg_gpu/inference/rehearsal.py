@@ -37,7 +37,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tests:
+class Battery:
     """The tests to run on a window, with what a held-out one taught."""
 
     n_components: int | None
@@ -60,7 +60,7 @@ class Tests:
     def draws(self, count: int) -> Any:
         return 0.5 if self.random is None else 1 - self.random.random(count)
 
-    def calibrated_on(self, training: History, end: float, duration: float) -> "Tests":
+    def calibrated_on(self, training: History, end: float, duration: float) -> "Battery":
         """Rehearse on the end of the training time: as long as the test, within reason."""
         latest = training.time_at(1 - min(0.3, 500 / len(training)))
         start = float(np.clip(end - duration, training.time_at(0.6), latest))

@@ -32,7 +32,7 @@ from grdpg_gpu.readers.options import Column, ReadOptions
 from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES, _has_banner, open_table
 from grdpg_gpu.readers.tables import Batch, Table, open_frame
 from grdpg_gpu.readers.text import open_text, split_head
-from grdpg_gpu.readers.times import Duration, Periods, Time, Times, to_times
+from grdpg_gpu.readers.times import Duration, Periods, Time, Times, check_units, to_times
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.cpu.interning import Interner
@@ -110,7 +110,9 @@ def _read(
     options = LogOptions(**given)
     periods = Periods.of(options.since, options.until, split, window, options.date_order)
     required |= options.needs_times
+    asked = {"since": options.since, "until": options.until, "split": split, "window": window}
     if isinstance(log, Events):
+        check_units(asked, log.span, log.dated)
         return log.between(periods.since, periods.until)
     if (parts := _parts(log, options, required)) is None:
         if required:
@@ -134,7 +136,7 @@ def _read(
             if table is not None:
                 found.add(table, lambda part, a=done, b=share: report(a + b * part))  # type: ignore[misc]
             done += share
-        return found.to_events()
+        return found.to_events(asked)
 
 
 def _parts(
@@ -282,10 +284,11 @@ class _Log(_Edges):
         kept = self.periods.holds(times)
         return encoded.dictionary, records.take(kept).merged(periods[kept])
 
-    def to_events(self) -> Events:
+    def to_events(self, asked: dict[str, Any]) -> Events:
         if not self.n_rows:
             raise InputError(f"There are no events in {self.first.name}.")
         dated = self._check_kinds()
+        check_units(asked, self.span, dated)
         names, records = self._records()
         notes = [note for note in self.notes if not self.options.format]
         if self.options.format:

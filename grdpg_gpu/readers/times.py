@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.events import spell_time
 from grdpg_gpu.readers.numbers import is_number, to_numbers
 
 Time = float | str | date | np.datetime64
@@ -44,6 +45,7 @@ _WORDS = {
     | {"jst": 9, "edt": -4, "est": -5, "cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8},
 }
 _FIELDS = ["year", "day", "a", "b", "hour", "minute", "second", "hours", "minutes", *_WORDS]
+_UNIX_SECONDS = 1e8, 1e11  # From 1973 on. Less may be 20240131, and more is in milliseconds.
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNITS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600}
 _UNITS |= {"hr": 3600, "hour": 3600, "d": 86400, "day": 86400, "w": 604800, "week": 604800}
@@ -119,6 +121,28 @@ def to_time(time: Time, option: str, order: str | None = None) -> float:
     """The value of an option such as ``--since``."""
     text = time.isoformat() if isinstance(time, date) else str(time).strip()
     return float(to_times(arrow.from_texts([text]), lambda row: option, order=order).values[0])
+
+
+def check_units(asked: dict[str, Any], span: tuple[float, float], dated: bool) -> None:
+    """Refuse an option whose unit is not the log's, which would silently keep all or nothing."""
+    seconds = dated or _UNIX_SECONDS[0] <= span[1] < _UNIX_SECONDS[1]
+    for name, value in asked.items():
+        if value is None or split_share(value):
+            continue
+        plain = is_number(str(value).strip())
+        if name == "window":
+            wrong = not (plain or dated) and span[1] >= _UNIX_SECONDS[1]
+        elif plain:
+            wrong = dated and 0 < to_time(value, f"--{name}") < _UNIX_SECONDS[0] <= span[0]
+        else:
+            wrong = not seconds
+        if wrong:
+            remedy = "a date, such as 2024-01-31" if dated else "a plain number in the log's unit"
+            start, end = (spell_time(time, dated) for time in span)
+            raise InputError(
+                f"--{name} {value} does not fit a log that runs from {start} to {end}. "
+                f"Give {remedy}."
+            )
 
 
 def split_share(split: Time) -> float | None:

@@ -42,6 +42,19 @@ def test_given_pairs_come_back_as_given(grdpg, header):
     assert [row[:2] for row in grdpg("links edges.csv --pairs pairs.csv").rows[1:]] == pairs
 
 
+def test_a_saved_embedding_scores_pairs(grdpg):
+    Path("pairs.csv").write_text("source,target\na,b\nb,z\n")
+    grdpg("embed edges.csv -d 9 -o saved.parquet")
+    rows = grdpg("links saved.parquet --pairs pairs.csv").rows
+    assert [float(row[2]) for row in rows[1:]] == pytest.approx([1, 0], abs=1e-4)
+
+
+def test_unreadable_times_can_be_ignored(grdpg):
+    Path("log.csv").write_text("date,source,target\nspring,a,b\nsummer,b,c\n")
+    assert grdpg("links log.csv --top 1").code == 2
+    assert grdpg("links log.csv --top 1 --untimed").rows[1][:2] == ["a", "c"]
+
+
 def test_links_evaluates_a_split(grdpg):
     grdpg(f"{SIMULATE} -o log.csv")
     facts = grdpg("links log.csv --directed --split 70% --roc roc.csv --json").facts

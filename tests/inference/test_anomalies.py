@@ -142,10 +142,9 @@ def test_a_host_that_answers_its_callers_is_not_an_intruder():
     sources = np.concatenate([askers, asked, strangers, np.full(20, 500), np.full(20, 501)])
     targets = np.concatenate([asked, askers, np.full(20, 500), strangers, strangers])
     times = np.concatenate([times, times + 0.1, late, late + 1, late + 1])
-    answerer, intruder = gg.anomalies(gg.Events.from_edges(sources, targets, times), 70).ranks_of(
-        [500, 501]
-    )
-    assert intruder == 1 and answerer > 10
+    found = gg.anomalies(gg.Events.from_edges(sources, targets, times), 70)
+    answerer, intruder = found.ranks_of([500, 501]) - 1
+    assert intruder == 0 and found.p_values[answerer] > 1e6 * found.p_values[intruder]
 
 
 def test_dirichlet_p_values_are_their_definition():
@@ -196,7 +195,8 @@ def test_tiny_logs_rank_every_source(asked, rows, directed, bipartite):
     ("split", "asked", "message"),
     [
         (0, {}, "Nothing comes before.*runs from 0 to"),
-        ("2024-01-01", {}, "Nothing comes after"),
+        (10**9, {}, "Nothing comes after"),
+        ("2024-01-01", {}, "plain number"),
         (9000, {"combiner": "mean"}, "fisher"),
         (9000, {"model": "dirichlet", "volume": True}, "no waiting times"),
         (9000, {"model": "plain", "n_components": 2}, "dimension"),

@@ -147,6 +147,19 @@ def test_every_given_pair_comes_back(method):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_saved_embedding_scores_pairs_and_no_more(backend, kind, tmp_path):
+    graph, pairs = planted(backend, **kind), ([3, 50, 999], [45, 4, 4])
+    gg.embed(graph, 2, matrix="regularized", scaled=False).save(tmp_path / "e.parquet")
+    saved = gg.load(tmp_path / "e.parquet", backend=backend)
+    expected = gg.links(graph, pairs=pairs, method="grdpg", n_components=2).scores
+    assert_allclose(gg.links(saved, pairs=pairs).scores, expected, rtol=1e-4)
+    assert expected[:2].all() and expected[2] == 0
+    for asked in ({"top": 1}, {"split": "70%"}, {"pairs": pairs, "method": "blend"}):
+        with pytest.raises(gg.InputError, match="needs the graph's edges"):
+            gg.links(saved, **asked)
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_an_unknown_node_scores_as_one_without_edges(backend, kind):
     edges = block_graph([40, 35], OPPOSED, 10, **kind)[0].toarray()
     edges[0], edges[:, 0] = 0, 0

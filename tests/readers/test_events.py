@@ -165,6 +165,18 @@ def test_frames_and_parquet_keep_typed_times_and_names(tmp_path):
     assert gg.embed(gg.read_events(table).to_graph(), 1).eigenvalues == pytest.approx([2**0.5])
 
 
+def test_a_heading_of_times_marks_a_header(write):
+    for heading, options in {"Date": {}, "when": {"time": "when"}}.items():
+        path = write(f"user,{heading},computer\na,1970-01-02,b\n")
+        assert listed(gg.read_events(path, **options)) == [("a", "b", 86400, 86400, 1, 1)]
+
+
+def test_parts_may_order_their_columns_differently(write):
+    texts = ["", "time,source,target\n1,a,b\n", "target,time,source\nb,2,a\n", "3,a,b\n"]
+    parts = [write(text, f"{i}.csv") for i, text in enumerate(texts)]
+    assert listed(gg.read_events(parts)) == [("a", "b", 1, 3, 3, 3)]
+
+
 def test_an_unheaded_time_is_used_only_when_asked(write):
     path = write("100 1 2\n200 2 3\n")
     assert listed(gg.read_events(path, time=1))[0] == (1, 2, 100, 100, 1, 1)
@@ -181,6 +193,11 @@ def test_an_unheaded_time_is_used_only_when_asked(write):
         ("1,a,b\n2,a,c", {"since": 3}, "runs from 1 to 2"),
         ("1,a,b", {"since": 3, "until": 3}, "not before"),
         ("1,a,b", {"until": "soon"}, "--until"),
+        ("1706706300000,a,b", {"since": "2024-02-05"}, "plain number"),
+        ("1706706300000,a,b", {"window": "1d"}, "plain number"),
+        ("20240131,a,b", {"until": "2024-01-05"}, "plain number"),
+        ("2024-01-31,a,b", {"since": "20240205"}, "Give a date"),
+        ("1,a,b", {"time": "source"}, "Cannot tell which columns"),
         ("1,a,b", {"format": "pcap"}, "lanl-auth"),
         ("", {}, "no events"),
     ],

@@ -1,29 +1,49 @@
 """Picks a time and two names out of plain lines, several times faster than a CSV parser."""
 
-import numpy as np
+from typing import Any
 
-from grdpg_gpu.backends.cpu.jit import kernel
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.cpython.unsafe import numbers
+
+from grdpg_gpu.backends.cpu.jit import _address, intrinsic, kernel
 
 _COMMA, _NEWLINE, _ZERO = b",\n0"
 _MOST_DIGITS = 15  # float64 holds these exactly.
-_PIECE = 1 << 12
+_LANES = 64
+trailing_zeros: Any = numbers.trailing_zeros
+
+
+@intrinsic
+def _separators(typing: Any, text: Any, index: Any) -> Any:
+    """A bit for each of the 64 bytes from this index: whether it ends a cell. Unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pack = ir.VectorType(cgutils.int8_t, _LANES)
+        address = _address(context, builder, text, arguments[0], arguments[1], pack)
+        chunk = builder.load(address, align=1)
+        found = (builder.icmp_unsigned("==", chunk, pack([x] * _LANES)) for x in (_COMMA, _NEWLINE))
+        return builder.bitcast(builder.or_(*found), ir.IntType(_LANES))
+
+    return types.int64(text, types.int64), emit
 
 
 @kernel
 def find_ends(text: np.ndarray, ends: np.ndarray, width: int) -> bool:
     """Fill ``ends`` with −1, then where each cell ends. False unless all lines have ``width``."""
-    found = np.empty(_PIECE + 1, np.int32)
-    ends[0], n_found = -1, 1
-    for start in range(0, len(text), _PIECE):
-        count = np.uint64(0)
-        for at in range(np.uint64(start), np.uint64(min(start + _PIECE, len(text)))):
-            found[count] = at  # Written every time, and kept only at an end: no branch.
-            count += np.uint64((text[at] == _COMMA) | (text[at] == _NEWLINE))
-        if n_found + np.int64(count) > len(ends):
-            return False
-        for i in range(np.int64(count)):
-            ends[np.uint64(n_found + i)] = found[np.uint64(i)]
-        n_found += np.int64(count)
+    ends[0], n_found, start = -1, 1, 0
+    while start + _LANES <= len(text) and n_found + _LANES <= len(ends):
+        bits = _separators(text, start)
+        while bits:
+            ends[np.uint64(n_found)] = start + trailing_zeros(bits)
+            bits, n_found = bits & (bits - 1), n_found + 1
+        start += _LANES
+    for at in range(start, len(text)):
+        if text[at] == _COMMA or text[at] == _NEWLINE:
+            if n_found == len(ends):
+                return False
+            ends[n_found], n_found = at, n_found + 1
     if n_found < len(ends):
         return False
     for cell in range(width, len(ends), width):  # noqa: SIM110

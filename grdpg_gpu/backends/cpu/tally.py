@@ -5,7 +5,7 @@ import numpy as np
 from grdpg_gpu.backends.cpu.interning import _MIXER, _mix, _prefetch
 from grdpg_gpu.backends.cpu.jit import kernel
 
-_BLOCK = 64
+_AHEAD = 32
 _WIDTH = 6  # pair, period and count as integers; first time, last time and weight as floats
 
 
@@ -48,24 +48,23 @@ def _add(
     slots: np.ndarray, floats: np.ndarray, rows: np.ndarray, columns: np.ndarray,
     periods: np.ndarray, times: np.ndarray, weights: np.ndarray,
 ) -> int:  # fmt: skip
-    n_new, flat, homes = 0, slots.reshape(-1), np.empty(_BLOCK, np.int64)
-    for start in range(0, len(rows), _BLOCK):
-        stop = min(start + _BLOCK, len(rows))
-        for i in range(start, stop):
-            homes[i - start] = _home(np.int64(rows[i]) << 32 | columns[i], periods[i], len(slots))
-            _prefetch(flat, np.uint64(_WIDTH * homes[i - start]))
-            _prefetch(flat, np.uint64(_WIDTH * homes[i - start] + _WIDTH - 1))
-        for i in range(start, stop):
-            pair, at = np.int64(rows[i]) << 32 | columns[i], homes[i - start]
-            while slots[at, 2] and (slots[at, 0] != pair or slots[at, 1] != periods[i]):
-                at = (at + 1) & (len(slots) - 1)
-            if not slots[at, 2]:
-                slots[at, 0], slots[at, 1], n_new = pair, periods[i], n_new + 1
-                floats[at, 3] = floats[at, 4] = times[i]
-            slots[at, 2] += 1
-            floats[at, 3] = min(floats[at, 3], times[i])
-            floats[at, 4] = max(floats[at, 4], times[i])
-            floats[at, 5] += weights[i]
+    n_new, flat, homes = 0, slots.reshape(-1), np.empty(len(rows), np.uint64)
+    for i in range(len(rows)):
+        homes[i] = _home(np.int64(rows[i]) << 32 | columns[i], periods[i], len(slots))
+    for i in range(len(rows)):
+        soon = np.uint64(_WIDTH) * homes[min(i + _AHEAD, len(rows) - 1)]
+        _prefetch(flat, soon)
+        _prefetch(flat, soon + np.uint64(_WIDTH - 1))
+        pair, at = np.int64(rows[i]) << 32 | columns[i], homes[i]
+        while slots[at, 2] and (slots[at, 0] != pair or slots[at, 1] != periods[i]):
+            at = (at + np.uint64(1)) & np.uint64(len(slots) - 1)
+        if not slots[at, 2]:
+            slots[at, 0], slots[at, 1], n_new = pair, periods[i], n_new + 1
+            floats[at, 3] = floats[at, 4] = times[i]
+        slots[at, 2] += 1
+        floats[at, 3] = min(floats[at, 3], times[i])
+        floats[at, 4] = max(floats[at, 4], times[i])
+        floats[at, 5] += weights[i]
     return n_new
 
 
