@@ -161,6 +161,7 @@ def _stream(batches: Iterator[tuple[Any, Any]], path: Path | None) -> None:
 
 def _numbers(text: str, option: str) -> tuple[Any, list[Path]]:
     """Rows of numbers, typed out or in a file; and that file."""
+    import csv
     import os
 
     import numpy as np
@@ -168,38 +169,12 @@ def _numbers(text: str, option: str) -> tuple[Any, list[Path]]:
     files = [Path(text)] if os.path.isfile(text) else []
     try:
         rows = files[0].read_text("utf-8-sig").splitlines() if files else text.split(";")
-        return np.array([row.split(",") for row in rows if row.strip()], np.float64), files
-    except (OSError, ValueError):
+        return np.array([row for row in csv.reader(rows) if "".join(row).strip()], float), files
+    except (OSError, ValueError, csv.Error):
         raise InputError(
             f"{option} takes numbers with commas between, and semicolons between rows of one "
-            f"length, or a CSV file of them without a header; not {text!r}."
+            f"length, or a file of such rows, one on each line and without a header; not {text!r}."
         ) from None
-
-
-def _positions(path: Path) -> Any:
-    from itertools import count, takewhile
-
-    import numpy as np
-    import pyarrow as pa
-    import pyarrow.csv as pv
-    import pyarrow.parquet as pq
-
-    from grdpg_gpu.readers.files import format_suffix
-    from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
-
-    try:
-        if format_suffix(path) in PARQUET_SUFFIXES:
-            table = pq.read_table(path)
-        else:
-            delimiter = "\t" if format_suffix(path) == ".tsv" else ","
-            table = pv.read_csv(path, parse_options=pv.ParseOptions(delimiter=delimiter))
-        names = list(takewhile(table.column_names.__contains__, (f"x{i}" for i in count(1))))
-        columns = [table[name].cast(pa.float64()).to_numpy() for name in names]
-    except (OSError, KeyError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read positions from {path}: {error}") from None
-    if not columns:
-        raise InputError(f"{path} needs columns headed x1, x2, …, not {table.column_names[:10]}.")
-    return np.column_stack(columns)
 
 
 def _factors(n_nodes: float, spread: float, seed: int) -> Any:
@@ -248,8 +223,9 @@ def mmsbm(
 def rdpg(positions: Positions, *, run: Run) -> None:
     """The random dot product graph."""
     from grdpg_gpu.models.latent import product_model
+    from grdpg_gpu.readers.positions import read_positions
 
-    run.write(product_model(_positions(positions), None), [positions])
+    run.write(product_model(read_positions(positions), None), [positions])
 
 
 def grdpg(
@@ -260,9 +236,10 @@ def grdpg(
 ) -> None:
     """The generalised random dot product graph."""
     from grdpg_gpu.models.latent import product_model
+    from grdpg_gpu.readers.positions import read_positions
 
     diagonal, files = _numbers(signs, "--signs")
-    run.write(product_model(_positions(positions), diagonal.ravel()), [positions, *files])
+    run.write(product_model(read_positions(positions), diagonal.ravel()), [positions, *files])
 
 
 def hoff(
@@ -273,8 +250,9 @@ def hoff(
 ) -> None:
     """Hoff's distance model: logistic(α − distance)."""
     from grdpg_gpu.models.latent import distance_model
+    from grdpg_gpu.readers.positions import read_positions
 
-    run.write(distance_model(_positions(positions), alpha), [positions])
+    run.write(distance_model(read_positions(positions), alpha), [positions])
 
 
 MODELS: list[Callable[..., None]] = [

@@ -10,7 +10,15 @@ from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, on_host
 from grdpg_gpu.geometry.canonical import block_vertices, checked_square
-from grdpg_gpu.models.model import Latent, Model, Sample, check_n_nodes, group_by_scale, products
+from grdpg_gpu.models.model import (
+    Latent,
+    Model,
+    Sample,
+    check_n_nodes,
+    check_n_picks,
+    group_by_scale,
+    products,
+)
 from grdpg_gpu.models.thinning import SLACK, Chances, grouped_cells
 
 
@@ -69,6 +77,8 @@ def block_model(sizes: Any, block_matrix: Any, degree_factors: Any, directed: bo
     blocks = _checked_blocks(block_matrix, directed, bounded=degree_factors is None)
     if len(blocks) != len(counts):
         raise InputError(f"There are {len(counts):,} sizes but {len(blocks):,} blocks.")
+    if degree_factors is None:  # Before anything of the graph's size is made.
+        check_n_picks(counts @ blocks @ (counts - 1) / (2 - directed))
     labels = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     if degree_factors is None:
         cells = partial(grouped_cells, counts, lambda a, b: blocks[a, b], directed)
@@ -106,6 +116,8 @@ def mixed_model(
             f"alpha must be one positive number, or one for each of the {len(blocks)} blocks, not "
             f"{alpha.tolist()}."
         )
+    if degree_factors is None:
+        check_n_picks(n_nodes * (n_nodes - 1.0) / 2 * blocks.max())
     weights = np.random.default_rng(seed).dirichlet(np.resize(alpha, len(blocks)), n_nodes)
     factors = np.ones(n_nodes)
     if degree_factors is not None:

@@ -73,11 +73,7 @@ class Model:
     def n_picks(self) -> int:
         """How many pairs a draw is expected to visit: at least the number of edges."""
         total = sum(float(cells.n_pairs(self.directed) @ cells.bound) for cells in self.cells())
-        if total > MAX_PICKS:
-            raise InputError(
-                f"Drawing this graph would visit {total:.3g} pairs, and the limit is "
-                f"{MAX_PICKS:.3g}. Use fewer nodes or smaller probabilities."
-            )
+        check_n_picks(total)
         return int(total)
 
     def edges(self, backend: Backend, seed: int) -> Iterator[tuple[Array, Array]]:
@@ -105,6 +101,14 @@ class Model:
 def check_n_nodes(n_nodes: float) -> None:
     if not 1 <= n_nodes <= MAX_NODES:
         raise InputError(f"A graph takes from 1 to {MAX_NODES:,} nodes, not {n_nodes:,.0f}.")
+
+
+def check_n_picks(n_picks: float) -> None:
+    if n_picks > MAX_PICKS:
+        raise InputError(
+            f"Drawing this graph would visit {n_picks:.3g} pairs, and the limit is "
+            f"{MAX_PICKS:.3g}. Use fewer nodes or smaller probabilities."
+        )
 
 
 class Groups(NamedTuple):

@@ -62,6 +62,8 @@ def test_positions_come_from_a_file(grdpg, model, draw):
         ("sbm --sizes 3 --blocks 1.5", "outside [0, 1]"),
         ("sbm --sizes nan --blocks 1", "nodes"),
         ("sbm --sizes 3 --blocks 1 --truth g.csv", "a file of its own"),
+        ("sbm --sizes 2e9 --blocks 0.1", "the limit is"),
+        ("mmsbm -n 2000000000 --blocks 0.1", "the limit is"),
         ("rdpg edges.csv", "x1, x2"),
         ("rdpg missing.csv", "Cannot read positions"),
         ("rdpg far.csv", "outside [0, 1]"),
