@@ -14,6 +14,7 @@ from grdpg_gpu.solvers.kmeans import kmeans
 
 _SOFTNESS = 0.01  # the least width of the bend in the penalty, as a share of a mean coordinate
 _OUTSIDE = 0.03  # the share of the points that the first fit leaves beyond each facet
+_RAREST = 0.01  # A block with a smaller share may be a few outliers.
 _MOST_SHIFT = 0.5  # of the simplex, in one step
 _N_SHIFTS = 4
 _FACET_RANGE = (0.01, 0.6)  # the shares of the points that may end up beyond a facet
@@ -53,6 +54,9 @@ def _shrink_wrap(points: np.ndarray, start: np.ndarray, deviations: np.ndarray) 
     k = points.shape[1]
     weights = 1 / deviations
     weights = np.minimum(weights, 3 * np.median(weights, axis=0))
+    # Every block counts alike, or the corner of a rare one would be cheap to cut off.
+    members = onto_simplex(np, points @ start)
+    weights *= (members / np.maximum(members.mean(axis=0), _RAREST)).sum(axis=1, keepdims=True)
     weights *= (k - 1) / _OUTSIDE / weights.sum(axis=0)
     softness = np.maximum(np.median(deviations, axis=0) / 3, _SOFTNESS / k)
 

@@ -47,6 +47,12 @@ def test_a_graph_too_sparse_to_show_even_degrees_is_corrected():
     assert gg.memberships(sample.graph, 2).degree_factors is not None
 
 
+def test_a_rare_block_keeps_its_corner():
+    blocks = 0.005 + np.diag([0.3, 0.3, 0.9])
+    found = gg.memberships(gg.sample_sbm([1000, 900, 50], blocks).graph, 3)
+    assert_allclose(found.block_matrix, blocks, rtol=0.08, atol=0.005)
+
+
 def test_a_graph_chooses_its_own_number_of_blocks():
     sample = drawn(4)[0]
     found = gg.memberships(sample.graph)
