@@ -44,9 +44,12 @@ def cluster(
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
     outputs.check(inputs.files())
-    graph = preparation.apply(inputs.read())
+    saved = inputs.saved()
+    if saved and preparation != Preparation():
+        raise InputError("A saved embedding is clustered as it is. Give the graph to change it.")
+    graph = saved.graph if saved else preparation.apply(inputs.read())
     result = gg.cluster(
-        graph,
+        saved or graph,
         n_clusters,
         method=method,
         n_components=n_components,

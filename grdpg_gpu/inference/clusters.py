@@ -14,6 +14,7 @@ from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.embed import positions_of
+from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference import recipe
@@ -93,7 +94,8 @@ def cluster(
     Parameters
     ----------
     graph
-        Anything that ``embed`` takes, or an ``Embedding``, which is then the one clustered.
+        Anything that ``embed`` takes, or an ``Embedding``, which is then the one clustered. A saved
+        one has no edges, so its clusters are not refined, and its shortest rows are labelled −1.
     n_clusters
         K; chosen from the data if left out.
     method
@@ -237,7 +239,7 @@ def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Lab
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
         sides = [on_sphere(graph.backend, rows) for rows in sides]
     found = label_rows(graph, sides, k, labeller)
-    if graph.has_negative_weights:
+    if graph.has_negative_weights or isinstance(graph, Outline):
         return found
     return found._replace(labels=BlockModel(graph, k).refine(found.labels))
 
@@ -252,7 +254,7 @@ def _mixture(
         nonlocal k
         most_k = None if k else min(MAX_DIMENSION, coordinates.shape[1])
         # A position is a sum over a node's edges: its relative variance is one over their number.
-        noise = min(1, coordinates.shape[1] / graph.adjacency.n_entries)
+        noise = min(1, coordinates.shape[1] / (graph.n_edges * (1 + graph.symmetric)))
         with progress.task("Fitting the mixture"):
             fit = fit_mixture(backend, coordinates, k or 1, most_k=most_k, noise=noise, seed=seed)
         k = len(fit.probabilities)
@@ -283,6 +285,13 @@ def _result(
         counts += backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1))
     if (n_filled := np.count_nonzero(counts[1:])) < k:
         notes.append(f"Only {n_filled:,} of the {k:,} clusters have members.")
+    if found.n_from_neighbors:
+        notes.append(f"Nodes that took their neighbours' cluster: {found.n_from_neighbors:,}.")
+    if counts[0]:
+        remedy = " Cluster the graph itself to reach more." * isinstance(graph, Outline)
+        notes.append(
+            f"Nodes that the embedding does not reach, labelled -1: {counts[0]:,}.{remedy}"
+        )
     order = np.argsort(-counts[1:], kind="stable")
     labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
     shares = [graph.output(side.take(backend.asarray(order), axis=1)) for side in probabilities]

@@ -7,6 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
+from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference.reach import spread_labels
 from grdpg_gpu.inference.refinement import BlockModel
@@ -47,7 +48,7 @@ def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
     graph, xp = basis.graph, basis.graph.backend.xp
     used = np.flatnonzero(scales) if scales.any() else np.arange(1)
     scales = scales[used] / (scales.max() or 1)
-    operator = graph_matrix(graph, basis.matrix, basis.tau)
+    operator = None if isinstance(graph, Outline) else graph_matrix(graph, basis.matrix, basis.tau)
     sides = []
     for side, vectors in enumerate(basis.vectors):
         if len(used) < len(vectors):
@@ -61,7 +62,7 @@ def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
     return sides
 
 
-def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
+def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> Array:
     """Find the rows that meet their own part of the equation M x = λ x.
 
     A residual of tol for the whole vector says nothing of one short row. What is left of other
@@ -69,6 +70,8 @@ def _sound(basis: Basis, operator: GraphMatrix, x: Array, side: int) -> Array:
     """
     backend, xp = basis.graph.backend, basis.graph.backend.xp
     lengths, tol = squared_lengths(backend, x), max(basis.tol, 1e-5)
+    if operator is None:  # Without edges, only length tells: the error may gather on a few rows.
+        return lengths > min(len(lengths) * tol**2, tol) * lengths.mean()
     values = basis.values / operator.unit
     if basis.matrix.endswith("laplacian") or not values.any():
         return (lengths > tol**2 * lengths.mean()) & (basis.graph.degrees != 0)
@@ -134,8 +137,9 @@ def label_sound(backend: Backend, rows: Rows, labeller: Labeller) -> Array:
 
 
 def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
-    xp = graph.backend.xp
-    joined = xp.concatenate(labels)
+    if isinstance(graph, Outline):
+        return Labelling(labels, 0)
+    joined = graph.backend.xp.concatenate(labels)
     n_missing = int((joined < 0).sum())
     if n_missing:
         spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k)

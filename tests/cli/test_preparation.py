@@ -23,3 +23,10 @@ def test_only_the_largest_component_is_clustered(grdpg):
         file.write("p,q\n")
     rows = grdpg("cluster edges.csv -k 2 --largest-component").rows
     assert dict(rows[1:]) == dict(zip("abcdewxyz", "000001111", strict=True))
+
+
+def test_a_saved_embedding_is_clustered_as_it_is(grdpg):
+    assert grdpg("embed edges.csv -d 2 -o saved.parquet").code == 0
+    assert grdpg("cluster saved.parquet").rows == grdpg("cluster edges.csv -k 2").rows
+    refused = grdpg("cluster saved.parquet --largest-component")
+    assert (refused.code, "clustered as it is" in refused.err) == (2, True)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import block_diag, csr_array, diags_array
 from sklearn.neighbors import kneighbors_graph
 
-from grdpg_gpu import BackendError, Graph, InputError, cluster, embed
+from grdpg_gpu import BackendError, Graph, InputError, cluster, embed, load
 from grdpg_gpu.inference import recipe
 from tests.planted import agreement, block_graph
 
@@ -112,6 +112,7 @@ def test_no_label_comes_from_rounding_noise(backend, method, size):
     assert set(found.labels[-9:]) == {-1}
     assert found.n_unassigned == 9
     assert 80 <= found.n_from_neighbors <= 100
+    assert [note.split()[-1] for note in found.notes] == [f"{found.n_from_neighbors}.", "9."]
     for tail in (found.labels[n + 10 : n + 50], found.labels[n + 60 : n + 100]):
         assert len(set(tail)) == 1
     if method == "auto":
@@ -175,6 +176,16 @@ def test_an_embedding_is_clustered_as_given(backend, matrix):
         assert found.embedding is embedding
         assert_array_equal(found.labels, truth)
     assert_array_equal(embedding.positions, before)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_embedding_is_clustered_without_its_edges(backend, tmp_path, method, directed):
+    adjacency, truth = block_graph([70, 60, 50], MIXED, 30, directed=directed)
+    embed(joined([adjacency, clique(3)]), 3).save(tmp_path / "saved.parquet")
+    found = cluster(load(tmp_path / "saved.parquet", backend=backend), method=method)
+    assert_array_equal(found.labels, np.append(truth, [-1] * 3))
+    assert "labelled -1: 3. Cluster the graph itself" in found.notes[-1]
 
 
 def test_a_random_graph_is_one_cluster(backend):
