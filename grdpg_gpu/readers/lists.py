@@ -12,7 +12,6 @@ from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.graph.names import MissingName, NameIndex
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, choose_columns, simplify
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files
-from grdpg_gpu.readers.logs import open_log
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES, open_table
 from grdpg_gpu.readers.tables import Batch, Table
@@ -46,29 +45,37 @@ def check_first_pair(path: Path, pairs: list[pa.Array], nodes: list[Any]) -> Non
 def read_hosts(path: Path, encoding: str) -> list[str]:
     """The distinct names in a list, in a table's source column, or in LANL's ``redteam.txt``."""
     path, options = list_files(path)[0], ReadOptions(encoding=encoding)
-    if format_suffix(path) in PARQUET_SUFFIXES:
-        table = open_table(path, options)
+    parquet = format_suffix(path) in PARQUET_SUFFIXES
+    head = None if parquet else split_head(TextFile(path, encoding))
+    if head and not any(re.search("[,;\t]", line.strip()) for line in _rows(head.lines)):
+        lines = b"".join(head.blocks).decode(errors="replace").splitlines()
+        names = [line.strip().strip('"') for line in _rows(lines)]
+        names = names[bool(names) and simplify(names[0]) in _HOST_HEADINGS :]
     else:
-        head = split_head(TextFile(path, encoding))
-        first = next((line for line in head.lines if line.strip() and line[0] != "#"), "")
-        if not re.search("[,;\t]", first):
-            lines = b"".join(head.blocks).decode(errors="replace").splitlines()
-            names = [line.strip().strip('"') for line in lines if line.strip() and line[0] != "#"]
-            return list(
-                dict.fromkeys(names[bool(names) and simplify(names[0]) in _HOST_HEADINGS :])
-            )
-        if re.fullmatch(r"\d+,[^,]*@[^,]*,[^,]+,[^,]+", first):
-            table = open_log(head, "lanl-redteam")
-        else:
-            table = open_text(head, options)
-    headings = map(simplify, (table and table.headings) or [])
+        table = open_text(head, options) if head else open_table(path, options)
+        names = _columns(table, [_host_column(table)])[0].to_pylist() if table else []
+    if not names:
+        raise InputError(f"There are no hosts in {describe(path)}.")
+    return list(dict.fromkeys(names))
+
+
+def _rows(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip() and line[0] != "#"]
+
+
+def _host_column(table: Table) -> int:
+    headings = map(simplify, table.headings or [])
     found = [column for column, heading in enumerate(headings) if heading in _HOST_HEADINGS]
-    if table is None or len(found) != 1:
-        raise InputError(
-            f"Cannot tell which column of {describe(path)} holds the hosts. Give one name on each "
-            "line, a table with a column headed source, or LANL's redteam.txt."
-        )
-    return _columns(table, found)[0].unique().to_pylist()
+    if len(found) == 1:
+        return found[0]
+    # redteam.txt has the time, user@domain, the source and the target.
+    filled = [cells for cells in table.samples if any(cells)]
+    if not table.headings and len(filled) == 4 and all("@" in cell for cell in table.samples[1]):
+        return 2
+    raise InputError(
+        f"Cannot tell which column of {table.name} holds the hosts. Give one name on each line, "
+        "a table with a column headed source, or LANL's redteam.txt."
+    )
 
 
 def _columns(table: Table, columns: list[int]) -> list[pa.Array]:

@@ -105,7 +105,7 @@ def to_times(
         cells = cells.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
         return Times(_seconds(cells), pa.types.is_timestamp(cells.type))
-    if not len(cells) or not isinstance(first := cells[0].as_py(), str) or is_number(first):
+    if not len(cells) or not isinstance(first := cells[0].as_py(), str) or is_number(first or "0"):
         return Times(to_numbers(cells, where, what="time", **marks), False)
     cells = cells.cast(arrow.TEXT)
     for zone in (None, "UTC"):
@@ -183,7 +183,9 @@ def _spelled_dates(cells: pa.Array, where: Callable[[int], str], order: str | No
             raise InputError(f"{where(row)}: the time {cells[row].as_py()[:60]!r} {reason}.")
 
     fields = _fields(pc.utf8_lower(encoded.dictionary))
-    refuse(np.isnan(fields["year"]), "is not like the others, or a date like 2024-01-31 13:05:00")
+    refuse(
+        np.isnan(fields["year"]), "is not a date like 2024-01-31 13:05, or a number among numbers"
+    )
     refuse(np.isnan(fields["zone"]), "has a zone with no one meaning. Write its offset, as +01:00")
     a, b = fields["a"], fields["b"]
     if order is None and ((a > 12) | (b > 12)).any():

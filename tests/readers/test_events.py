@@ -189,6 +189,7 @@ def test_an_unheaded_time_is_used_only_when_asked(write):
     [
         ("01/02/2024,a,b", {}, "line 2: the time '01/02/2024'.*--date-order"),
         ("1,a,b\n,a,c", {}, "line 3: the time is missing"),
+        (",a,b\n1,a,c", {}, "line 2: the time is missing"),
         ("1,a,b\n2,,c", {}, "line 3: a name is missing"),
         ("1,a,b\n2,a,c", {"since": 3}, "runs from 1 to 2"),
         ("1,a,b", {"since": 3, "until": 3}, "not before"),
@@ -223,6 +224,8 @@ def test_parts_may_not_disagree_on_the_order_of_day_and_month(write):
         "host\r\n007\r\nb\r\n007",
         "time,source,target\n1,007,x\n2,b,y\n",
         "1,U@D,007,x\n2,U@D,b,y\n",
+        '"1";"U@D";"007";"x";\n"2";"U@D";"b";"y";\n',
+        "Known intruders\n\nhost,note\n007,x\nb,y\n",
     ],
 )
 def test_lists_of_hosts(write, text):
