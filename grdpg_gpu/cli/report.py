@@ -53,7 +53,8 @@ def report(
         graph = log.to_graph(symmetrize=inputs.symmetrize, backend=inputs.backend)
         more = _timed_sections(log, inputs, split, seed)
     clustering = gg.cluster(graph, n_clusters, random_state=seed)
-    scree, summary = graph_scree(graph, seed), summarize(log, graph.backend.name)
+    scree = graph_scree(clustering.embedding.graph, seed)  # with the weights as clustered
+    summary = summarize(log, graph.backend.name)
     title = ", ".join(map(_title, inputs.edges[:3])) + ", …" * (len(inputs.edges) > 3)
     page = render(title, summary.lines, graph, clustering, scree, more, seed)
     with replacing(output) as stream:

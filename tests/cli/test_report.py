@@ -82,6 +82,10 @@ def test_a_node_is_found_hovered_and_zoomed_on_and_its_name_stays_text(grdpg, op
     near = width(page)
     page.mouse.wheel(0, -300)
     page.wait_for_function(f"() => plot.layout.xaxis.range.reduce((a, b) => b - a) < {near}")
+    page.locator("#plot").dblclick(force=True)
+    page.wait_for_function(
+        "() => plot.layout.xaxis.range[0] < 0 && shown.innerText == '90 in view.'"
+    )
     page.select_option("#only", "3")
     assert page.inner_text("#shown") == "20 in view." and width(page) == whole
 

@@ -86,7 +86,7 @@
     ];
     const layout = {
       xaxis: { range: [...across], visible: false }, yaxis: { range: [...up], visible: false },
-      margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, dragmode: "pan", hovermode: "closest",
+      margin: { l: 0, r: 0, t: 26, b: 0 }, showlegend: false, dragmode: "pan", hovermode: "closest",
     };
     const home = { name: "Whole map", icon: Plotly.Icons.home, click: () => draw(WHOLE, WHOLE) };
     return Plotly.react(plot, traces, layout, {

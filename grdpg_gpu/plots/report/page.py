@@ -77,7 +77,7 @@ class _Nodes:
         hub, n_isolated = int(self.degrees.argmax()), int((self.degrees == 0).sum())
         return join([
             f"Edges at a node: {np.median(self.degrees):,.10g} at the median, and "
-            f"{self.degrees[hub]:,} at most, at ",
+            f"{self.degrees[hub]:,} at most, at node ",
             names([self.names[hub].as_py()]),
             f". Nodes without any: {n_isolated:,}." if n_isolated else ".",
         ])  # fmt: skip
@@ -93,7 +93,7 @@ class _Nodes:
 def _spectrum(scree: overview.Scree) -> Html:
     words = " ".join(spectrum_words(scree))
     band = "The band is what the same edges give with random signs, which erase all structure."
-    plot = picture(partial(charts.scree, scree), (8.5, 3.2), words)
+    plot = picture(partial(charts.scree, scree), (8.5, 3.7), words)
     return section("spectrum", "Spectrum", tag("p", words), plot, tag("p", band, class_="aside"))
 
 
