@@ -11,7 +11,7 @@ import grdpg_gpu as gg
 from tests.truth import B2, B3, matched
 
 COLOURS = np.array([[0.0, 0.45, 0.70], [0.90, 0.55, 0.0], [0.0, 0.62, 0.45]])
-DOTS = {"s": 3, "linewidths": 0}
+DOTS = {"s": 4, "linewidths": 0}
 ALPHA = [1, 0.5, 0.5]
 
 
@@ -96,7 +96,7 @@ def identifiability():
         half = 0.7 * (1.5 if element is boost else 1)
         middle = (corners[:, 1].min() + corners[:, 1].max()) / 2
         axes.set(title=title, xlabel="x₂ (−)", xlim=(middle - half, middle + half), aspect=1)
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=4, steps=[1, 5, 10])
     panels[0].set(ylabel="x₃ (−)", ylim=(-0.7, 0.7))
     return figure
 
@@ -115,7 +115,7 @@ def largest_error():
     for name, found, law, colour in zip(("Largest", "RMS"), errors, rates, COLOURS, strict=False):
         slope = np.polyfit(np.log(sizes), np.log(found).mean(axis=1), 1)[0]
         axes.loglog(
-            sizes.repeat(5), found.ravel(), ".", color=colour, label=f"{name}, slope {slope:.2f}"
+            sizes.repeat(5), found.ravel(), ".", color=colour, label=f"{name}, slope −{-slope:.2f}"
         )
         scale = np.exp(np.log(found / rates[law][:, None]).mean())
         axes.loglog(sizes, scale * rates[law], color=colour, lw=0.8, label=f"∝ {law}")
@@ -128,8 +128,6 @@ def largest_error():
 
 
 def main(argv=None):
-    from PIL import Image
-
     parser = argparse.ArgumentParser(prog="python -m bench talk", description=__doc__)
     default = Path(__file__).resolve().parents[1] / "docs" / "figures"
     parser.add_argument("--folder", type=Path, default=default)
@@ -138,7 +136,6 @@ def main(argv=None):
     for draw in (block_model, simplex, identifiability, largest_error):
         path = folder / f"{draw.__name__.replace('_', '-')}.png"
         draw().savefig(path, dpi=100)
-        Image.open(path).convert("RGB").quantize(256).save(path, optimize=True)
         print(path)
 
 

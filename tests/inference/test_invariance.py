@@ -1,5 +1,6 @@
 """What is said about the graph does not depend on the frame in O(p,q)."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends import get_backend
+from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.solvers.kmeans import kmeans
-from grdpg_gpu.solvers.mixture import fit_mixture
 from tests.planted import agreement
 from tests.truth import indefinite_blocks, transformed
 
@@ -43,8 +44,11 @@ def test_memberships(seed, corrected):
 
 @given(SEEDS)
 def test_mixture_labels(seed):
-    pair = embedded(alpha=0.1), transformed(embedded(alpha=0.1), seed)[0]
-    before, after = (fit_mixture(get_backend("cpu"), e.positions.T.copy(), 3).labels for e in pair)
+    # Given edges, cluster would test each row against the eigenvector equation.
+    bare = replace(embedded(alpha=0.1), graph=Outline.of(embedded(alpha=0.1).graph))
+    pair = bare, transformed(bare, seed)[0]
+    before, after = (gg.cluster(e, 3, method="gmm").labels for e in pair)
+    assert set(before) == {0, 1, 2}
     assert agreement(before, after) == 1
 
 
