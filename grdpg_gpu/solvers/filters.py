@@ -71,3 +71,28 @@ class Chebyshev:
         size = np.maximum(abs(images), 1 + 1e-12)
         distance = np.sqrt((self.undo(images) - self.center) ** 2 + self.radius**2 / 2)
         return distance * np.sqrt(size / (size**2 - 1) ** 1.5)
+
+
+def polish(
+    operator: Operator,
+    steep: Chebyshev,
+    vectors: Array,
+    values: np.ndarray,
+    locked: Array,
+    width: int,
+) -> None:
+    """Damp the errors of Ritz vectors, best first, and make them orthonormal again."""
+    space, backend = operator.space, operator.space.backend
+    images, scratch = (space.empty(width, vectors.dtype) for _ in range(2))
+    for first in range(0, len(vectors), width):
+        block = vectors[first : first + width]
+        image = images[: len(block)]
+        steep.apply(operator, block, image, scratch, locked)
+        # The filter is as steep at the other end of its interval: put a root there.
+        operator.apply(image, block)
+        mirrored = 2 * steep.center - values[first : first + len(block)]
+        backend.combine(np.diag(mirrored), image, block, subtract=True)
+    if len(locked):
+        space.remove(locked, vectors)
+    factor = np.linalg.cholesky(space.inner_on_host(vectors, vectors))
+    backend.combine(np.linalg.inv(factor).T, vectors, vectors)

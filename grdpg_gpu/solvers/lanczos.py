@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends import Array, Pace
-from grdpg_gpu.solvers.filters import Chebyshev
+from grdpg_gpu.solvers.filters import Chebyshev, polish
 from grdpg_gpu.solvers.krylov import Krylov
 from grdpg_gpu.solvers.operators import Effort, Operator
 from grdpg_gpu.solvers.ritz import Ritz, has_surfaced, is_repeated, rivals
@@ -47,13 +47,8 @@ class Lanczos:
         self, operator: Operator, wanted: Wanted, dtype: type, pace: Pace, effort: Effort,
         known: Pairs | None = None,
     ) -> None:  # fmt: skip
-        self._operator, self._wanted, self._dtype, self._pace, self._effort = (
-            operator,
-            wanted,
-            dtype,
-            pace,
-            effort,
-        )
+        self._operator, self._wanted, self._dtype = operator, wanted, dtype
+        self._pace, self._effort = pace, effort
         space = operator.space
         self._known = known.vectors if known else space.empty(0, dtype)
         self._locked_values = known.values if known else np.empty(0)  # those, then any set aside
@@ -63,6 +58,7 @@ class Lanczos:
         self._filter, self._scratch = Chebyshev(), None
         self._caution = 1.0  # by how much estimated residuals have fallen short of measured ones
         self._n_steps = 0
+        self._polished_at = 0  # the steps taken by the last attempt
         self._restarts: list[int] = []  # the steps taken by then
         self._trail: list[tuple[int, float]] = []  # steps and excess at this filter's restarts
         self._best_left: dict[int, float] = {}  # the best key seen at each place in the order
@@ -87,8 +83,9 @@ class Lanczos:
             count = self._wanted.count_among(ritz.values)
             excess = self._excess(ritz, count)
             exhausted = complete or effort.n_steps >= MAX_STEPS
-            if excess <= 1 or exhausted:
-                pairs, final = self._finish(ritz, count)
+            n_passes = self._polishing_passes(ritz, count, excess) if basis.is_full else 0
+            if excess <= 1 or exhausted or n_passes:
+                pairs, final = self._finish(ritz, count, n_passes)
                 if final or exhausted:
                     return pairs
             remaining = math.log(min(max(excess, 1), 1 / self._wanted.tol))
@@ -171,7 +168,25 @@ class Lanczos:
             self._far = min(self._far, reached - 0.02 * abs(ritz.values[0] - ritz.values[-1]))
         return float(np.clip(side * self._far, *self._operator.bounds))
 
-    def _finish(self, ritz: Ritz, count: int) -> tuple[Pairs, bool]:
+    def _polishing_passes(self, ritz: Ritz, count: int, excess: float) -> int:
+        """How often to filter the Ritz vectors, if that will finish sooner than more steps.
+
+        A filter spreads out eigenvalues that are far closer than the tolerance, as on a long path,
+        and Lanczos would go on to tell them apart. The vectors lack only a little more damping.
+        """
+        weakest = abs(ritz.images[:count]).min(initial=math.inf)
+        if self._filter.degree == 1 or not (1.3 < weakest < math.inf and 1 < excess < math.inf):
+            return 0
+        n_passes = 1 + math.ceil(math.log(excess) / math.log(weakest))
+        cost = n_passes * self._filter.degree * math.ceil(count / self._pace.width)
+        if cost > min(self._steps_left() / 2, self._n_steps - 2 * self._polished_at):
+            return 0
+        if self._excess(ritz._replace(residuals=4 * ritz.errors), count) > 1:
+            return 0
+        self._polished_at = self._n_steps
+        return n_passes
+
+    def _finish(self, ritz: Ritz, count: int, n_passes: int) -> tuple[Pairs, bool]:
         """Return the pairs, and whether more steps would be in vain."""
         basis, norm, width = self._basis, self._effort.norm, self._pace.width
         aside = basis.locked[len(self._known) :]
@@ -179,6 +194,16 @@ class Lanczos:
         vectors[: len(aside)] = aside
         if count:
             basis.expand(ritz.coordinates[:, :count], vectors[len(aside) :])
+        for _ in range(n_passes):
+            polish(
+                self._operator,
+                self._filter,
+                vectors[len(aside) :],
+                ritz.values,
+                basis.locked,
+                width,
+            )
+            self._effort.count(self._filter.degree + 1, count)
         next_value = float(ritz.values[count]) if count < len(ritz.values) else 0.0
         values, estimates = ritz.values[:count], ritz.residuals[:count]
         if self._filter.degree == 1:  # The recurrence's own estimates hold, up to rounding.
@@ -190,8 +215,8 @@ class Lanczos:
         values, residuals = measure_residuals(self._operator, vectors, self._known, width)
         self._effort.n_products += len(vectors)
         short = (residuals > self._wanted.targets(values, norm))[len(aside) :]
-        hopeful = short & ~ritz.at_limit[:count]
-        if hopeful.any():
+        hopeful = short if n_passes else short & ~ritz.at_limit[:count]
+        if hopeful.any() and not n_passes:
             shortfall = (residuals[len(aside) :] / estimates.clip(1e-300))[hopeful].max()
             self._caution *= float(np.clip(shortfall, 1.3, 10))
         if ((order := self._wanted.sort(values)) != np.arange(len(values))).any():
@@ -262,19 +287,22 @@ class Lanczos:
         interval = max(1, int(7 / angle(abs(locked - center).max(), radius))) if len(locked) else 0
         return Chebyshev(degree, center, radius, interval), n_ahead
 
-    def _affordable_degree(self, count: int) -> float:
-        """The highest degree that the work done gives grounds for, and the work left repays."""
-        trail, n_blocks = self._trail, count / self._pace.width
-        # Until each well separated pair has come out of the noise, no progress shows.
-        if len(trail) < 2 or self._n_steps < _STEPS_BEFORE_FILTER + 3 * n_blocks:
+    def _steps_left(self) -> float:
+        """Estimate them from the recent progress; 0 if there has been too little to judge by."""
+        trail = self._trail
+        if len(trail) < 2:
             return 0
         (before, excess_before), (now, excess) = trail[len(trail) // 2 - 1], trail[-1]
         rate = math.log(max(excess_before, 1) / max(excess, 1)) / (now - before)
-        n_left = min(math.log(max(excess, 1)) / max(rate, 1e-9), 4 * now)
-        saving = 1 + self._pace.overhead / self._filter.degree
-        highest = 101 if self._dtype is np.float32 else 1001
-        grounded = now * min(2 + self._pace.overhead, 6) / 9
-        repaid = (
-            n_left * saving / (3 * (n_blocks + 4))
-        )  # A new basis takes some n_blocks + 4 steps.
-        return min(grounded, repaid, highest)
+        return min(math.log(max(excess, 1)) / max(rate, 1e-9), 4 * now)
+
+    def _affordable_degree(self, count: int) -> float:
+        """The highest degree that the work done gives grounds for, and the work left repays."""
+        n_blocks, overhead = count / self._pace.width, self._pace.overhead
+        # Until each well separated pair has come out of the noise, no progress shows.
+        if self._n_steps < _STEPS_BEFORE_FILTER + 3 * n_blocks:
+            return 0
+        grounded = self._n_steps * min(2 + overhead, 6) / 9
+        saved = self._steps_left() * (1 + overhead / self._filter.degree)
+        repaid = saved / (3 * (n_blocks + 4))  # A new basis takes some n_blocks + 4 steps.
+        return min(grounded, repaid, 101 if self._dtype is np.float32 else 1001)

@@ -64,6 +64,11 @@ def test_copies_survive_a_change_of_filter(seed):
     check(np.append(values, np.linspace(0.5, 1.5, 285)), 14, Pace(2, 0.3), seed=seed)
 
 
+def test_eigenvalues_far_closer_than_the_tolerance_are_not_told_apart():
+    path = 2 * np.cos(np.linspace(0, np.pi, 12_000))
+    assert check(path, 4, Pace(2, 3)).n_products < len(path)
+
+
 def test_a_head_start_leaves_lanczos_nothing_to_restart():
     values = np.concatenate([np.linspace(2, 3, 10), NOISE])
     assert check(values, 10, Pace(16, 0)).n_restarts > 0

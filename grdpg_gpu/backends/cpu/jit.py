@@ -7,6 +7,7 @@ the auto-vectoriser gives up on short rows and on arrays that might overlap.
 import logging
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -25,7 +26,10 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     options = {"fastmath": {"contract"}, "error_model": "numpy"}
-    return numba.njit(function, nogil=True, cache=True, **options)  # type: ignore[call-overload]
+    compiled = numba.njit(function, nogil=True, **options)  # type: ignore[call-overload]
+    with suppress(RuntimeError):  # No folder is writable, as in a locked-down container.
+        compiled.enable_caching()
+    return compiled
 
 
 class _Announcer(event.Listener):
