@@ -44,7 +44,7 @@ def check_first_pair(path: Path, pairs: list[pa.Array], nodes: list[Any]) -> Non
 
 def read_hosts(path: Path, encoding: str) -> list[str]:
     """The distinct names in a list, in a table's source column, or in LANL's ``redteam.txt``."""
-    path, options = list_files(path)[0], ReadOptions(encoding=encoding)
+    path = list_files(path)[0]
     parquet = format_suffix(path) in PARQUET_SUFFIXES
     head = None if parquet else split_head(TextFile(path, encoding))
     if head and not any(re.search("[,;\t]", line.strip()) for line in _rows(head.lines)):
@@ -52,6 +52,13 @@ def read_hosts(path: Path, encoding: str) -> list[str]:
         names = [line.strip().strip('"') for line in _rows(lines)]
         names = names[bool(names) and simplify(names[0]) in _HOST_HEADINGS :]
     else:
+        cells = (
+            cell.strip(' "')
+            for line in (head.lines[:20] if head else [])
+            for cell in re.split("[,;\t\r\n]", line)
+        )
+        heading = next((cell for cell in cells if simplify(cell) in _HOST_HEADINGS), None)
+        options = ReadOptions(encoding=encoding, source=heading)  # It marks the header.
         table = open_text(head, options) if head else open_table(path, options)
         names = _columns(table, [_host_column(table)])[0].to_pylist() if table else []
     if not names:
