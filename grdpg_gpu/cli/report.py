@@ -74,7 +74,7 @@ def report(
 
 
 def _title(path: Path) -> str:
-    return "standard input" if path == Path("-") else "/".join(path.parts[-2:]).lstrip("/") or "."
+    return "standard input" if path == Path("-") else path.name or str(path)
 
 
 def _read(inputs: LogInputs, split: str | None) -> Any:

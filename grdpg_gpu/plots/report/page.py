@@ -99,10 +99,6 @@ def _spectrum(scree: overview.Scree) -> Html:
 
 def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int) -> Html:
     k, notes = clustering.n_clusters, list(clustering.notes)
-    if clustering.n_unassigned:
-        notes.append(
-            f"Nodes out of the embedding's reach, in no cluster: {clustering.n_unassigned:,}."
-        )
     if k == 1:
         whole = "The graph is not divided: there is one cluster. Ask for more with -k."
         return section(
