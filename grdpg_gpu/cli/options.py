@@ -33,6 +33,12 @@ Dimension = Annotated[
         "-d", "--components", min=1, metavar="N", help="Dimensions. Left out, the data decides."
     ),
 ]
+Clusters = Annotated[
+    int | None,
+    typer.Option(
+        "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
+    ),
+]
 Matrix = Literal["adjacency", "normalized", "regularized", "laplacian", "normalized-laplacian"]
 
 

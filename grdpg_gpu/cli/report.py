@@ -10,7 +10,7 @@ import typer
 import grdpg_gpu as gg
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.logs import LogInputs, summarize
-from grdpg_gpu.cli.options import Json, Seed, show_json
+from grdpg_gpu.cli.options import Clusters, Json, Seed, show_json
 from grdpg_gpu.cli.summary import counted
 from grdpg_gpu.errors import GrdpgError, InputError
 
@@ -21,12 +21,7 @@ def report(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE", readable=False, help="The page.")
     ] = Path("report.html"),
-    n_clusters: Annotated[
-        int | None,
-        typer.Option(
-            "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
-        ),
-    ] = None,
+    n_clusters: Clusters = None,
     split: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Look for anomalies after this time. Left out, 70%."),
@@ -80,7 +75,10 @@ def _title(path: Path) -> str:
 def _read(inputs: LogInputs, split: str | None) -> Any:
     """``Events`` if there are times. A column of times that nobody asked for may be unreadable."""
     from grdpg_gpu.readers.events import as_log
+    from grdpg_gpu.readers.paths import is_zeek
 
+    if not (inputs.format or inputs.source) and is_zeek(inputs.files()[0], inputs.encoding):
+        inputs = replace(inputs, format="zeek")
     asked = any([split, inputs.time, inputs.since, inputs.until, inputs.format, inputs.date_order])
     try:
         log = as_log(inputs.edges, split=split, **inputs.options())

@@ -29,6 +29,11 @@ def read_files(paths: list[Path], options: ReadOptions) -> Graph:
             from grdpg_gpu.readers.matrices import read_matrix_market, read_npz
 
             return read_matrix_market(head, options) if head else read_npz(first, options)
+    if options.source is None and options.target is None and is_zeek(first, options.encoding, head):
+        from grdpg_gpu.readers.events import read_events
+
+        log = read_events(paths, format="zeek", **vars(options))
+        return log.to_graph(symmetrize=options.symmetrize, backend=options.backend)
     tables = [open_text(head, options)] if head else (open_table(path, options) for path in paths)
     sizes = [size_bytes(path) + 1 for path in paths]
     total = sum(sizes)
@@ -49,6 +54,14 @@ def open_table(path: Path, options: ReadOptions) -> Table | None:
     if head is None or _has_banner(head):
         raise InputError(f"{describe(path)} is a whole graph, not a table. Give it on its own.")
     return open_text(head, options)
+
+
+def is_zeek(path: Path, encoding: str, head: Head | None = None) -> bool:
+    """Whether this is a conn.log that can be read again from its start, which a pipe cannot."""
+    if not path.is_file() or format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
+        return False
+    lines = (head or split_head(TextFile(path, encoding))).lines[:20]
+    return any(line.startswith(("#fields\t", "{")) and "id.orig_h" in line for line in lines)
 
 
 def _has_banner(head: Head) -> bool:

@@ -129,6 +129,7 @@ def test_a_log_adds_links_and_its_intruder(grdpg):
         ("source,target\na,b\nb,c\nd,d\n", "--directed -k 2", "Dropped 1 self-loop"),
         ("source,target,weight\na,b,-1\nb,c,-2\nc,d,-1\n", "-k 2", "of positive weight"),
         ("source,target,time\na,b,1\nb,c,1\n", "", "Left out."),
+        ('{"ts":1,"id.orig_h":"a","id.resp_h":"b"}\n', "", "Anomalies"),
         ("source,target,date\na,b,soon\nb,c,later\n", "", "The times were not used."),
     ],
 )

@@ -144,3 +144,17 @@ def test_public_files(shared_data, name, options, n_nodes, n_edges, directed):
 def test_malformed_public_files_are_refused_by_name(shared_data, name):
     with pytest.raises(InputError, match=name):
         read_graph(shared_data / "formats" / name)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("#separator \\x09\n#fields\tts\tid.orig_h\tuid\tid.resp_h\n", "1.5\t{}\tCx\t{}\n"),
+        ("", '{{"ts":1.5,"id.orig_h":"{}","uid":"Cx","id.resp_h":"{}"}}\n'),
+    ],
+)
+def test_a_zeek_log_is_known_by_its_fields(tmp_path, header, row):
+    (path := tmp_path / "conn.log").write_text(header + row.format(*"ab") + row.format(*"ba"))
+    for given, options, n_edges in [(path, {}, 2), ([path, path], {"directed": False}, 1)]:
+        graph = read_graph(given, **options)
+        assert (graph.nodes.tolist(), graph.n_edges) == (["a", "b"], n_edges)
