@@ -1,16 +1,15 @@
-"""Results as named columns, which files and data frames share."""
+"""Results as named columns, which files and data frames share. Arrow loads only when needed."""
 
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from grdpg_gpu.backends import Array, is_on_device
 from grdpg_gpu.errors import GrdpgError
-from grdpg_gpu.graph import arrow
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Columns = dict[str, Any]
 """NumPy or Arrow arrays of one length."""
@@ -29,6 +28,10 @@ def node_columns(nodes: Any, right_nodes: Any, values: Columns, right_values: Co
     """A row for each node. If bipartite, targets follow sources, and ``side`` says which."""
     if right_nodes is None:
         return {name: on_host(column) for name, column in ({"node": nodes} | values).items()}
+    import pyarrow as pa
+
+    from grdpg_gpu.graph import arrow
+
     names = [arrow.to_arrow(on_host(side)) for side in (nodes, right_nodes)]
     if names[0].type != names[1].type:
         names = [side.cast(arrow.TEXT) for side in names]
@@ -49,11 +52,17 @@ def position_columns(result: Any, **more: Array) -> Columns:
     return node_columns(result.nodes, None, values, {})
 
 
-def as_arrow(column: Any) -> pa.Array:
+def as_arrow(column: Any) -> "pa.Array":
+    import pyarrow as pa
+
+    from grdpg_gpu.graph import arrow
+
     return column if isinstance(column, pa.Array) else arrow.to_arrow(np.asarray(on_host(column)))
 
 
-def as_table(columns: Columns) -> pa.Table:
+def as_table(columns: Columns) -> "pa.Table":
+    import pyarrow as pa
+
     return pa.table({name: as_arrow(column) for name, column in columns.items()})
 
 
