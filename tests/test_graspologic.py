@@ -29,6 +29,8 @@ for kind, matrix in np.load(sys.argv[1]).items():
         "normalized": embed.LaplacianSpectralEmbed(form="DAD", **equal),
         "regularized": embed.LaplacianSpectralEmbed(form="R-DAD", **equal),
     }
+    if kind == "undirected":
+        models["laplacian"] = embed.LaplacianSpectralEmbed(form="I-DAD", **equal)
     parts = {"kept": kept, "ranks": ranked, "diagonal": utils.augment_diagonal(ranked.copy())}
     for name, model in models.items():
         parts[name], parts[name + " values"] = model.fit_transform(ranked), model.singular_values_
@@ -90,6 +92,13 @@ def test_positions_agree_up_to_each_columns_sign(both, name):
     assert_allclose(abs(found.eigenvalues), theirs(f"{name} values"), rtol=1e-9)
     assert_allclose(ours * np.sign((ours * theirs(name)).sum(axis=0)), theirs(name), atol=1e-8)
     assert graph.directed or found.signature == (2, 1)
+
+
+def test_the_laplacian_form_keeps_the_largest_eigenvalues(answers):
+    graph = gg.pass_to_ranks(gg.largest_component(MATRICES["undirected"]))
+    options = {"order": "largest", "scaled": True, "tol": 1e-12, "dtype": "float64"}
+    found = gg.embed(graph, 3, matrix="normalized-laplacian", **options)
+    assert_allclose(abs(found.positions), abs(answers["undirected laplacian"]), atol=1e-8)
 
 
 def test_the_mixture_finds_the_same_clusters(both):
