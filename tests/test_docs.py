@@ -14,7 +14,7 @@ from grdpg_gpu import cli, plots
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = ["tutorial", "api", "mathematics", "report", "commands", "input", "embedding"]
-PAGES += ["clustering", "graspologic"]
+PAGES += ["clustering", "graspologic", "models", "uncertainty", "events", "links"]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "grdpg_gpu").rglob("*.py"))

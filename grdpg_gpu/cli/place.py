@@ -46,6 +46,9 @@ def place(
     summary = Summary().add_graph(new).add_embedding(embedding)
     n_placed = len(columns["node"])
     notes = list(placed.notes)
+    moved: Any = sum(column != 0 for name, column in columns.items() if name[0] in "xy")
+    if n_at_origin := int((moved == 0).sum()):
+        notes.append(f"At the origin, with no edge to a placed node: {n_at_origin:,}.")
     if known.weighted and not new.weighted:
         notes.append("The embedded graph had weights, and each of these edges weighs 1.")
     summary.add(f"Placed {counted(n_placed, 'new node')}.", notes, n_placed=n_placed)

@@ -21,6 +21,12 @@ def test_a_new_twin_is_placed_on_its_original(grdpg, kind):
     assert "Placed 1 new node." in result.err and "Unused columns: 3" in result.err
 
 
+def test_nodes_that_meet_no_known_one_are_counted(grdpg):
+    grdpg("embed edges.csv -d 2 -o e.parquet")
+    Path("new.csv").write_text("source,target\nann,a\nbob,A\n")
+    assert "no edge to a placed node: 2." in grdpg("place e.parquet new.csv").err
+
+
 def test_new_weights_are_changed_as_the_old_ones_were(grdpg):
     Path("old.csv").write_text("source,target,weight\na,b,100\na,c,30\nb,c,2\nc,d,7\n")
     Path("new.csv").write_text("source,target,weight\ntwin,b,100\ntwin,c,30\n")
