@@ -175,7 +175,7 @@ class Lanczos:
         and Lanczos would go on to tell them apart. The vectors lack only a little more damping.
         """
         weakest = abs(ritz.images[:count]).min(initial=math.inf)
-        if self._filter.degree == 1 or not (1.3 < weakest < math.inf and 1 < excess < math.inf):
+        if self._filter.degree < 20 or not (1.3 < weakest < math.inf and 1 < excess < math.inf):
             return 0
         n_passes = 1 + math.ceil(math.log(excess) / math.log(weakest))
         cost = n_passes * self._filter.degree * math.ceil(count / self._pace.width)

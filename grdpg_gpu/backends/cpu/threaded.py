@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from grdpg_gpu.backends.cpu import edges, vectors
+import numpy as np
+
+from grdpg_gpu.backends.cpu import edges
 from grdpg_gpu.backends.cpu.plain import PlainBackend
 from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.backends.cpu.tiles import TiledLayout
+from grdpg_gpu.backends.cpu.vectors import as_points, combine, inner
 from grdpg_gpu.backends.protocol import Array, Entries, Layout, Sparse, Survey
 
 if TYPE_CHECKING:
@@ -37,10 +40,13 @@ class ThreadedBackend(PlainBackend):
         return TiledLayout(matrix, symmetric=symmetric)
 
     def inner(self, a: Array, b: Array) -> Array:
-        return vectors.inner(a, b)
+        return inner(a, b)
 
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
-        vectors.combine(weights, basis, out, subtract)
+        combine(weights, basis, out, subtract)
+
+    def as_points(self, vectors: Array, scales: np.ndarray, dtype: np.dtype) -> Array:
+        return as_points(vectors, scales, dtype)
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         edges.fill_random(out, key, first_row)

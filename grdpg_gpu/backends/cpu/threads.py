@@ -19,6 +19,8 @@ from threadpoolctl import ThreadpoolController
 
 from grdpg_gpu.errors import InputError
 
+_WAKING_NS = 3e5  # Less work than this is done before another thread could help.
+
 
 @cache
 def n_threads() -> int:
@@ -40,14 +42,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def share(kernel: Callable[..., None], n_tasks: int, *arguments: Any) -> None:
+def share(kernel: Callable[..., None], n_tasks: int, *arguments: Any, work: float = np.inf) -> None:
     """Run ``kernel(queue, *arguments)`` on several threads, until all its tasks are done.
 
-    The kernel loops with ``for task in tasks(queue)``. A task writes only its own part
-    of the output, so the result does not depend on which thread took it.
+    The kernel loops with ``for task in tasks(queue)``. A task writes only its own part of the
+    output, so the result does not depend on which thread took it. ``work`` is a rough time on one
+    thread, in nanoseconds.
     """
     queue = np.array([0, n_tasks], np.int64)
-    n_helpers = min(n_threads(), n_tasks) - 1
+    n_helpers = int(min(n_threads() - 1, n_tasks - 1, work / _WAKING_NS))
     helpers = [_pool().submit(kernel, queue, *arguments) for _ in range(n_helpers)]
     try:
         kernel(queue, *arguments)

@@ -91,11 +91,11 @@ class TiledLayout(Layout):
             for factor in (fused.left, fused.right, fused.diagonal)
         )
         own, z = (none if term is None else term for term in (fused.own, fused.z))
-        share(_interleave, -(-x.shape[1] // _PACKED_AT_ONCE), x, right, packed, lanes)
+        share(_interleave, -(-x.shape[1] // _PACKED_AT_ONCE), x, right, packed, lanes, work=x.size)
         share(
             _multiply, -(-out.shape[1] >> self._bits), self._bounds, self._words, values,
             self._bits, transpose, long, packed, lanes, out, left, diagonal, own, z,
-            np.array([fused.alpha, fused.shift, fused.beta], x.dtype),
+            np.array([fused.alpha, fused.shift, fused.beta], x.dtype), work=self.n_entries + out.size,
         )  # fmt: skip
 
 

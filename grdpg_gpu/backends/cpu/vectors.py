@@ -28,14 +28,30 @@ def _split(n: int) -> tuple[int, int]:
 def inner(a: Array, b: Array) -> Array:
     n_tasks, length = _split(a.shape[1])
     sums = np.zeros((n_tasks, len(a) + 1, len(b) + 3))
-    share(_inner, n_tasks, length, a, b, sums)
+    share(_inner, n_tasks, length, a, b, sums, work=a.size * (len(b) + 2) / 16)
     return sums.sum(axis=0)[: len(a), : len(b)]
 
 
 def combine(weights: Array, vectors: Array, out: Array, subtract: bool) -> None:
     padded = np.zeros((len(vectors), -(-len(out) // 4) * 4), out.dtype)
     padded[:, : len(out)] = weights
-    share(_combine, *_split(out.shape[1]), padded, vectors, out, subtract)
+    work = vectors.size * (len(out) + 2) / 16
+    share(_combine, *_split(out.shape[1]), padded, vectors, out, subtract, work=work)
+
+
+def as_points(vectors: Array, scales: Array, dtype: np.dtype) -> Array:
+    points = np.empty(vectors.shape[::-1], dtype)
+    share(_as_points, *_split(len(points)), vectors, scales, points, work=points.size)
+    return points
+
+
+@kernel
+def _as_points(queue: Array, length: int, vectors: Array, scales: Array, points: Array) -> None:
+    for task in tasks(queue):
+        for start in range(task * length, min((task + 1) * length, len(points)), 128):
+            for axis in range(len(vectors)):
+                for node in range(np.uint64(start), np.uint64(min(start + 128, len(points)))):
+                    points[node, axis] = vectors[axis, node] * scales[axis]
 
 
 @kernel
