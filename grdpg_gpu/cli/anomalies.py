@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli.logs import LogInputs, summarize, time_column
-from grdpg_gpu.cli.options import Dimension, Outputs, Seed
+from grdpg_gpu.cli.logs import summarize, time_column
+from grdpg_gpu.cli.options import Dimension, Inputs, Outputs, Seed
 from grdpg_gpu.cli.summary import Summary, counted
 from grdpg_gpu.errors import InputError
 
@@ -53,7 +53,7 @@ def anomalies(
     seed: Seed = 0,
     *,
     outputs: Outputs,
-    inputs: LogInputs,
+    inputs: Inputs,
 ) -> None:
     """Rank hosts by their new edges: rank,source,p_value,…"""
     from grdpg_gpu.cli.output import check_table_path, write_table

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli.logs import LogInputs, summarize
-from grdpg_gpu.cli.options import Dimension, Outputs, Seed
+from grdpg_gpu.cli.logs import summarize
+from grdpg_gpu.cli.options import Dimension, Inputs, Outputs, Seed
 from grdpg_gpu.cli.summary import Summary, counted
 from grdpg_gpu.errors import InputError
 
@@ -40,7 +40,7 @@ def links(
     seed: Seed = 0,
     *,
     outputs: Outputs,
-    inputs: LogInputs,
+    inputs: Inputs,
 ) -> None:
     """Predict new edges: source,target,score."""
     from grdpg_gpu.cli.output import check_table_path

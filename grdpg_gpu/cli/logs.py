@@ -1,24 +1,8 @@
 """What the commands on event logs share."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from grdpg_gpu.cli.options import Inputs, _input
 from grdpg_gpu.cli.summary import Summary, counted
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogInputs(Inputs):
-    time: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
-    since: Annotated[str | None, _input(metavar="TIME", help="Keep events from then on.")] = None
-    until: Annotated[str | None, _input(metavar="TIME", help="Keep events before then.")] = None
-    date_order: Annotated[
-        Literal["dmy", "mdy"] | None, _input(help="How to read a date such as 01/02/2024.")
-    ] = None
-    format: Annotated[
-        Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
-        _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
-    ] = None
 
 
 def summarize(log: Any, backend: str) -> Summary:

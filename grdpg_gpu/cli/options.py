@@ -77,6 +77,16 @@ class Inputs:
     ] = None
     decimal: Annotated[Literal[".", ","] | None, _input(help="The decimal mark.")] = None
     encoding: Annotated[str, _input(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
+    time: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
+    since: Annotated[str | None, _input(metavar="TIME", help="Keep events from then on.")] = None
+    until: Annotated[str | None, _input(metavar="TIME", help="Keep events before then.")] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, _input(help="How to read a date such as 01/02/2024.")
+    ] = None
+    format: Annotated[
+        Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
+        _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
+    ] = None
     backend: Annotated[
         str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if it is faster.")
     ] = "auto"
@@ -113,6 +123,11 @@ class Inputs:
     def read(self) -> "Graph":
         from grdpg_gpu.readers import read_graph
 
+        if any(x is not None for x in (self.time, self.since, self.until, self.format)):
+            from grdpg_gpu.readers.events import read_events
+
+            events = read_events(self.edges, **self.options())
+            return events.to_graph(symmetrize=self.symmetrize, backend=self.backend)
         known = inspect.signature(read_graph).parameters
         return read_graph(self.edges, **{k: v for k, v in self.options().items() if k in known})
 

@@ -9,8 +9,8 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli import terminal
-from grdpg_gpu.cli.logs import LogInputs, summarize
-from grdpg_gpu.cli.options import Clusters, Json, Seed, show_json
+from grdpg_gpu.cli.logs import summarize
+from grdpg_gpu.cli.options import Clusters, Inputs, Json, Seed, show_json
 from grdpg_gpu.cli.summary import counted
 from grdpg_gpu.errors import GrdpgError, InputError
 
@@ -29,7 +29,7 @@ def report(
     seed: Seed = 0,
     json: Json = False,
     *,
-    inputs: LogInputs,
+    inputs: Inputs,
 ) -> None:
     """Write one offline page: the spectrum, the clusters in words, and a map to search."""
     from grdpg_gpu.cli.output import check_path, replacing
@@ -72,7 +72,7 @@ def _title(path: Path) -> str:
     return "standard input" if path == Path("-") else path.name or str(path)
 
 
-def _read(inputs: LogInputs, split: str | None) -> Any:
+def _read(inputs: Inputs, split: str | None) -> Any:
     """``Events`` if there are times. A column of times that nobody asked for may be unreadable."""
     from grdpg_gpu.readers.events import as_log
     from grdpg_gpu.readers.paths import is_zeek
@@ -92,7 +92,7 @@ def _read(inputs: LogInputs, split: str | None) -> Any:
     return log
 
 
-def _timed_sections(log: Any, inputs: LogInputs, split: str | None, seed: int) -> list[Any]:
+def _timed_sections(log: Any, inputs: Inputs, split: str | None, seed: int) -> list[Any]:
     """A log that is too short for a section gets a sentence in its place."""
     from grdpg_gpu.plots.report import timed
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import typer
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli.logs import LogInputs, summarize, time_column
-from grdpg_gpu.cli.options import Dimension, Outputs, Seed
+from grdpg_gpu.cli.logs import summarize, time_column
+from grdpg_gpu.cli.options import Dimension, Inputs, Outputs, Seed
 from grdpg_gpu.cli.summary import counted
 
 
@@ -24,7 +24,7 @@ def snapshots(
     seed: Seed = 0,
     *,
     outputs: Outputs,
-    inputs: LogInputs,
+    inputs: Inputs,
 ) -> None:
     """Write each node's position in each window of a log: node,start,moved,x1,…,xd."""
     import numpy as np

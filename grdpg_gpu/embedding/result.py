@@ -2,22 +2,20 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.solvers.eigen import Convergence
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Embedding:
+class Embedding(Tabular):
     """Node positions, one row for each of ``nodes``."""
 
     positions: Array
@@ -107,11 +105,8 @@ class Embedding:
 
         save(self, path)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Return the table that ``grdpg embed`` writes: node, x1, …, xd."""
-        from grdpg_gpu.embedding.tables import as_frame, position_columns
-
-        return as_frame(position_columns(self))
+    def _columns(self) -> Columns:
+        return position_columns(self)
 
     def added_degree(self, *, right: bool = False) -> float:
         """τ, or 0. Left to its default, each side of a bipartite graph has its own mean degree."""

@@ -10,6 +10,7 @@ from grdpg_gpu.backends import Array, Backend, Fused, is_on_device
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed, positions_of
 from grdpg_gpu.embedding.spectrum import Spectrum
+from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.events import Events
@@ -22,8 +23,8 @@ MAX_POSITIONS = 100_000_000
 """The most that the number of windows times the number of nodes may be."""
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshots:
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshots(Tabular):
     """Where each node was in each window."""
 
     nodes: np.ndarray
@@ -42,6 +43,19 @@ class Snapshots:
     def movement(self) -> np.ndarray:
         """(windows − 1, nodes): the distance that each node moved into each later window."""
         return np.linalg.norm(np.diff(self.positions, axis=0), axis=2)
+
+    def _columns(self) -> Columns:
+        n_windows, n_nodes, d = self.positions.shape
+        return {
+            "node": np.tile(self.nodes, n_windows),
+            "start": self.starts.repeat(n_nodes),
+            "moved": np.append(np.zeros(n_nodes, np.float32), self.movement),
+        } | numbered("x", self.positions.reshape(-1, d))
+
+    def __repr__(self) -> str:
+        return "<Snapshots: {:,} windows of {:,} nodes in {} dimensions, on {}>".format(
+            *self.positions.shape, self.backend
+        )
 
 
 class Omnibus:

@@ -73,6 +73,17 @@ def as_frame(columns: Columns) -> "pd.DataFrame":
         raise GrdpgError("to_frame needs pandas. Install it with `pip install pandas`.") from None
 
 
+class Tabular:
+    """A result that is also a table."""
+
+    def _columns(self) -> Columns:
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the result as a pandas table, with the headings that its command writes."""
+        return as_frame(self._columns())
+
+
 def write_parquet(columns: Columns, stream: IO[bytes], metadata: dict[str, bytes]) -> None:
     import pyarrow.parquet as pq
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Fused
+from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers import as_graph
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from grdpg_gpu.embedding.result import Embedding
 
 
-@dataclass(frozen=True, eq=False)
-class Placement:
+@dataclass(frozen=True, eq=False, repr=False)
+class Placement(Tabular):
     """New nodes in the frame of an ``Embedding``. ``np.asarray`` gives ``positions``."""
 
     nodes: Array
@@ -32,6 +33,13 @@ class Placement:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.positions, dtype, copy=copy)
+
+    def _columns(self) -> Columns:
+        return position_columns(self)
+
+    def __repr__(self) -> str:
+        n_nodes = len(self.nodes) + (0 if self.right_nodes is None else len(self.right_nodes))
+        return f"<Placement: {n_nodes:,} new nodes in {self.positions.shape[1]} dimensions>"
 
 
 def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, Any]) -> Placement:

@@ -7,6 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Backend
 from grdpg_gpu.embedding.dimension import choose_dimension
+from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.lookup import locate
@@ -30,8 +31,8 @@ class NewEdges(NamedTuple):
     log_p_values: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Anomalies:
+@dataclass(frozen=True, eq=False, repr=False)
+class Anomalies(Tabular):
     """Every source of the log, from the most anomalous. Logarithms are natural."""
 
     sources: np.ndarray
@@ -58,6 +59,23 @@ class Anomalies:
     def ranks_of(self, hosts: Any) -> np.ndarray:
         """The rank of each of these hosts, from 1; 0 for one that is never a source."""
         return locate(self.sources, hosts) + 1
+
+    def _columns(self) -> Columns:
+        columns = {
+            "rank": np.arange(1, len(self.sources) + 1),
+            "source": self.sources,
+            "p_value": self.p_values,
+            "log10_p": self.log_p_values / np.log(10),
+            "new_edges": self.n_new_edges,
+        }
+        columns |= {} if self.expected is None else {"expected": self.expected}
+        return columns | {"new_host": self.is_new.astype(int)}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Anomalies: {len(self.sources):,} sources with {len(self.edges.ranks):,} new edges, "
+            f"by the {self.model} model, on {self.backend}>"
+        )
 
 
 def anomalies(

@@ -8,6 +8,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import Embedding
+from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, each_chunk
 from grdpg_gpu.inference.alignment import signs_of
@@ -25,7 +26,7 @@ class Intervals(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Tabular):
     """Independent posteriors, one for each of ``nodes``, in the frame of ``embedding``."""
 
     means: Array
@@ -114,6 +115,10 @@ class Posterior:
     def __repr__(self) -> str:
         prior = "flat" if self.prior is None else f"{len(self.prior.shares)}-Gaussian"
         return f"<Posterior: {len(self.means):,} nodes, {prior} prior, on {self.backend}>"
+
+    def _columns(self) -> Columns:
+        errors = self.covariances.diagonal(0, 1, 2) ** 0.5
+        return {"node": self.nodes} | numbered("x", self.means) | numbered("se", errors)
 
 
 def posterior(

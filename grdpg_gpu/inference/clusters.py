@@ -15,6 +15,7 @@ from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.embed import positions_of
 from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference import recipe
@@ -42,7 +43,7 @@ MAX_CLUSTERS = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Clustering:
+class Clustering(Tabular):
     """A cluster for each of ``nodes``, numbered from 0 by falling size."""
 
     labels: Array
@@ -75,6 +76,16 @@ class Clustering:
             f"<Clustering: {n_nodes:,} nodes in {self.n_clusters:,} clusters, "
             f"by {self.method}, on {self.backend}>"
         )
+
+    def _columns(self) -> Columns:
+        left, right = (
+            {"cluster": labels} | ({} if shares is None else numbered("p", shares, first=0))
+            for labels, shares in [
+                (self.labels, self.probabilities),
+                (self.right_labels, self.right_probabilities),
+            ]
+        )
+        return node_columns(self.nodes, self.right_nodes, left, right)
 
 
 def cluster(

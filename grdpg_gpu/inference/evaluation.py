@@ -15,7 +15,7 @@ _MOST_POSITIVES = 100_000
 _PRECISION_SOURCES = 300
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Each dictionary has the keys blend, magnitude, positive, degree-product and adamic-adar."""
 
@@ -32,6 +32,10 @@ class Evaluation:
     n_new: int
     n_unforeseeable: int
     """The new pairs that were left out because a node of theirs was new too."""
+
+    def __repr__(self) -> str:
+        areas = ", ".join(f"{name} {auc:.3f}" for name, auc in self.auc.items())
+        return f"<Evaluation: AUC of {areas}>"
 
 
 def roc_curve(scores: np.ndarray, appeared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.lookup import locate
@@ -25,8 +26,8 @@ MAX_PROPOSALS = 200_000_000
 """The most that ``top`` times the number of sources may be."""
 
 
-@dataclass(frozen=True, eq=False)
-class Links:
+@dataclass(frozen=True, eq=False, repr=False)
+class Links(Tabular):
     """Pairs of node names, with their scores."""
 
     sources: Array
@@ -43,6 +44,15 @@ class Links:
     evaluation: Evaluation | None = None
     """With ``split``."""
     notes: tuple[str, ...] = ()
+
+    def _columns(self) -> Columns:
+        columns = {"source": self.sources, "target": self.targets, "score": self.scores}
+        return columns | (
+            {"appeared": self.evaluation.appeared.astype(int)} if self.evaluation else {}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Links: {len(self.scores):,} pairs, by {self.method}, on {self.backend}>"
 
 
 def links(

@@ -10,6 +10,7 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
+from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, cross, each_chunk
 from grdpg_gpu.geometry.simplex import fit_simplex, onto_simplex
@@ -25,7 +26,7 @@ _BLURRED = 0.1  # With more noise than this across it, as below degree 10, no pl
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Memberships:
+class Memberships(Tabular):
     """The model pᵢⱼ = θᵢ θⱼ πᵢᵀ B πⱼ. Blocks are numbered by falling total weight."""
 
     weights: Array
@@ -53,6 +54,9 @@ class Memberships:
         n, k = self.weights.shape
         corrected = ", degree-corrected" * (self.degree_factors is not None)
         return f"<Memberships: {n:,} nodes in {k} blocks{corrected}, on {self.backend}>"
+
+    def _columns(self) -> Columns:
+        return {"node": self.nodes} | numbered("m", self.weights)
 
 
 class _Fit(NamedTuple):

@@ -84,6 +84,8 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
     """
     if isinstance(graph, Graph):
         return graph
+    if hasattr(graph, "to_graph"):  # Events
+        return graph.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
     # Objects are known by the modules of their classes, so that no library has to be imported.
     libraries = {kind.__module__.partition(".")[0] for kind in type(graph).__mro__}
     is_frame = hasattr(type(graph), "schema") or hasattr(graph, "columns")

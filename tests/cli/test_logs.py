@@ -68,6 +68,7 @@ def test_times_select_events(grdpg):
     )
     asked = "log.csv --time when --date-order dmy --since 02/02/2024"
     assert grdpg(f"links {asked} --until 2024-02-03 --top 1 --json").facts["n_edges"] == 1
+    assert [row[0] for row in grdpg(f"embed {asked} -d 1").rows] == ["node", "b", "c", "d"]
     rows = grdpg(f"snapshots {asked} --window 1d -d 2").rows
     assert rows[0] == ["node", "start", "moved", "x1", "x2"]
     assert rows[4][:2] == ["b", "2024-02-03T00:00:00Z"] and float(rows[4][2]) > 0.5

@@ -162,7 +162,7 @@ def test_frames_and_parquet_keep_typed_times_and_names(tmp_path):
         assert listed(gg.read_events(log, since="2 Jan 2024")) == [
             (2, 7, 1704240000, 1704240000, 1, 1)
         ]
-    assert gg.embed(gg.read_events(table).to_graph(), 1).eigenvalues == pytest.approx([2**0.5])
+    assert gg.embed(gg.read_events(table), 1).eigenvalues == pytest.approx([2**0.5])
 
 
 def test_a_heading_of_times_marks_a_header(write):

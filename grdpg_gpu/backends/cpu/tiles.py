@@ -95,7 +95,8 @@ class TiledLayout(Layout):
         share(
             _multiply, -(-out.shape[1] >> self._bits), self._bounds, self._words, values,
             self._bits, transpose, long, packed, lanes, out, left, diagonal, own, z,
-            np.array([fused.alpha, fused.shift, fused.beta], x.dtype), work=self.n_entries + out.size,
+            np.array([fused.alpha, fused.shift, fused.beta], x.dtype),
+            work=self.n_entries + out.size,
         )  # fmt: skip
 
 
