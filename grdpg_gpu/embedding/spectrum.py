@@ -60,7 +60,9 @@ def spectrum(
         dtype = np.float64 if operator.needs_float64 else np.dtype(dtype).type
         floor = None if floor is None else floor / operator.unit
         if graph.symmetric:
-            wanted = Wanted(count, order, tol, floor, floor or 0)
+            # A rough tolerance's wide ties would lift positive noise over the floor.
+            tie = 1.0 if floor is None else 2e-3
+            wanted = Wanted(count, order, tol, floor, floor or 0, widest_tie=tie)
             values, vectors, next_value, record = eigenpairs(
                 operator, wanted, dtype=dtype, seed=seed
             )

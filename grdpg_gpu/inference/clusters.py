@@ -17,6 +17,7 @@ from grdpg_gpu.embedding.embed import positions_of
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.geometry.canonical import frame_of
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference import recipe
 from grdpg_gpu.inference.refinement import BlockModel
@@ -243,7 +244,16 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
         and np.isclose(embedding.tau, float(graph.degrees.mean()), atol=0)
     )
     tau = None if own_means else embedding.tau
-    return node_rows(Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors), scales)
+    basis = Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors)
+    sides, gram = node_rows(basis, scales), backend.to_host(backend.inner(vectors[0], vectors[0]))
+    if graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01:
+        # The positions have been moved within O(p,q). Only the canonical ones are eigenvectors.
+        frame = frame_of(gram * scales * scales[:, None], np.sign(values))
+        scales = np.sqrt(abs(frame.eigenvalues))
+        canonical = backend.asarray(embedding.positions) @ backend.asarray(frame.forward / scales)
+        basis = basis._replace(values=frame.eigenvalues, vectors=[backend.asarray(canonical.T)])
+        return [sides[0]._replace(sound=node_rows(basis, scales)[0].sound)]
+    return sides
 
 
 def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:

@@ -28,6 +28,8 @@ class Wanted:
     """With a floor: the lowest key at which a pair must not go unnoticed."""
     margin: float = 0.8
     """The share of the tolerance to aim for; the rest covers rounding in the products."""
+    widest_tie: float = 1.0
+    """Magnitudes tie within 2·tol, or this share if it is less."""
 
     @property
     def side(self) -> int:
@@ -36,8 +38,8 @@ class Wanted:
     def keys(self, values: np.ndarray) -> np.ndarray:
         if self.order != "magnitude":
             return self.side * values
-        # Magnitudes within 2·tol tie, and the positive value comes first.
-        return np.where(values > 0, values * (1 + 2 * self.tol), -values)
+        # In a tie, the positive value comes first.
+        return np.where(values > 0, values * (1 + min(2 * self.tol, self.widest_tie)), -values)
 
     def sort(self, values: np.ndarray) -> np.ndarray:
         return np.argsort(-self.keys(values), kind="stable")

@@ -26,6 +26,13 @@ def test_hubs_without_structure_have_one_dimension(rule, seed):
     assert gg.embed(gg.Graph.from_edges(sources, targets), dimension=rule).signature == (1, 0)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_noise_is_counted_in_a_large_graph(seed):
+    blocks = 0.00002 + 0.001 * np.eye(5)
+    graph = gg.sample_sbm([20_000] * 5, blocks, random_state=seed).graph
+    assert gg.embed(graph).signature == (5, 0)
+
+
 def test_the_choice_is_capped_and_says_so():
     adjacency, _ = block_graph([20] * 70, np.eye(70) + 0.001, 16)
     embedding = gg.embed(adjacency)

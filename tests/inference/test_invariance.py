@@ -42,11 +42,11 @@ def test_memberships(seed, corrected):
     assert_allclose(after.vertices, before.vertices @ element, atol=1e-4)
 
 
-@given(SEEDS)
-def test_mixture_labels(seed):
-    # Given edges, cluster would test each row against the eigenvector equation.
-    bare = replace(embedded(alpha=0.1), graph=Outline.of(embedded(alpha=0.1).graph))
-    pair = bare, transformed(bare, seed)[0]
+@given(SEEDS, st.booleans())
+def test_mixture_labels(seed, saved):
+    original = embedded(alpha=0.1)
+    original = replace(original, graph=Outline.of(original.graph)) if saved else original
+    pair = original, transformed(original, seed)[0]
     before, after = (gg.cluster(e, 3, method="gmm").labels for e in pair)
     assert set(before) == {0, 1, 2}
     assert agreement(before, after) == 1

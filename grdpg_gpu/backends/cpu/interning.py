@@ -11,13 +11,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending
 from numba.core import cgutils, types
 
-from grdpg_gpu.backends.cpu.jit import kernel
+from grdpg_gpu.backends.cpu.jit import intrinsic, kernel
 from grdpg_gpu.errors import InputError
-
-intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
 
 _BLOCK = 64
 _MAX_CODES = 2**31 - 1

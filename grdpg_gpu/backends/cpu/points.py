@@ -3,15 +3,21 @@
 from typing import Any
 
 import numpy as np
-from numba import extending
 from numba.core import types
 
-from grdpg_gpu.backends.cpu.jit import REGISTER_BYTES, kernel, load, spread, store, tasks, zeros
+from grdpg_gpu.backends.cpu.jit import (
+    REGISTER_BYTES,
+    intrinsic,
+    kernel,
+    load,
+    spread,
+    store,
+    tasks,
+    zeros,
+)
 from grdpg_gpu.backends.cpu.threads import share
 from grdpg_gpu.backends.points import Cloud, PointOps, grouped_centres
 from grdpg_gpu.backends.protocol import Array
-
-intrinsic: Any = extending.intrinsic  # Its own annotation counts the typing context as an argument.
 
 _LANES = REGISTER_BYTES // 4
 _TILE = 256  # points copied together, so that they stay in the first-level cache

@@ -97,7 +97,9 @@ class ndarray:
             ctypes.memmove(self._data.ctypes.data, mem, size)
             machine.tally.uploads.append(size)
 
-        return SimpleNamespace(ptr=self._data.ctypes.data, copy_from_host_async=copy_from_host_async)
+        return SimpleNamespace(
+            ptr=self._data.ctypes.data, copy_from_host_async=copy_from_host_async
+        )
 
     @property
     def flags(self):

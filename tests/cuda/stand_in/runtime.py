@@ -8,7 +8,13 @@ from tests.cuda.stand_in.machine import machine
 from tests.cuda.stand_in.real import Module, like
 from tests.cuda.stand_in.real import cupy as real
 
-_PROPERTIES = {"l2CacheSize": 50 * 2**20, "name": b"Stand-in", "major": 9, "minor": 0, "multiProcessorCount": 2}
+_PROPERTIES = {
+    "l2CacheSize": 50 * 2**20,
+    "name": b"Stand-in",
+    "major": 9,
+    "minor": 0,
+    "multiProcessorCount": 2,
+}
 _PROPERTIES |= {"l2CacheSize": 50 << 20, "maxThreadsPerMultiProcessor": 2048}
 _ATTRIBUTES = {"MultiProcessorCount": 2, "L2CacheSize": 50 << 20}
 _ATTRIBUTES |= {"MaxThreadsPerMultiProcessor": 2048}
