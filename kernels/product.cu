@@ -105,13 +105,18 @@ __global__ void __launch_bounds__(BLOCK, 4)
     __syncwarp();
     if (row >= n_rows || length > longest) return;
     const Terms<T> terms = {left, diagonal, own, z, (T)alpha, (T)shift, (T)beta, n_rows};
-    T finished[W];  // All reads come before any write, since z may be out.
+    // z may be out, so a read cannot overtake a write: read several values before writing them.
+    constexpr int HELD = W < 4 ? W : 4;
+#pragma unroll 1
+    for (int first = 0; first < count; first += HELD) {
+        T finished[HELD];
 #pragma unroll
-    for (int vector = 0; vector < W; vector++)
-        if (vector < count) finished[vector] = terms.finished(vector, row, sums[warp][vector][lane]);
+        for (int i = 0; i < HELD; i++)
+            if (first + i < count) finished[i] = terms.finished(first + i, row, sums[warp][first + i][lane]);
 #pragma unroll
-    for (int vector = 0; vector < W; vector++)
-        if (vector < count) __stcs(out + vector * n_rows + row, finished[vector]);
+        for (int i = 0; i < HELD; i++)
+            if (first + i < count) __stcs(out + (first + i) * n_rows + row, finished[i]);
+    }
 }
 
 // One warp per long row adds its pieces, which hold `width` values each.

@@ -50,6 +50,11 @@ def pytest_configure(config):
         cupy.cuda.set_allocator(None)
 
 
+def pytest_itemcollected(item):
+    if "cuda" in getattr(item, "fixturenames", ()):
+        item.extra_keyword_matches.add("cuda")
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow") and "slow" not in config.getoption("-m"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])

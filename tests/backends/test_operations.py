@@ -69,9 +69,10 @@ def test_product_in_panels(cuda, n_panels, weighted, offset_type):
     x, z = (rng.normal(size=(3, n)).astype(np.float32) for n in matrix.shape[::-1])
     left = rng.normal(size=matrix.shape[0]).astype(np.float32)
     out = cuda.asarray(z)
-    panels = Panels(place(cuda, matrix, offset_type), 4, n_panels)
+    unit = 4 if weighted else 1
+    panels = Panels(place(cuda, matrix, offset_type), unit, n_panels)
     panels.multiply(cuda.asarray(x), out, Fused(3, cuda.asarray(left), z=out, beta=-2))
-    assert_close(cuda, out, 3 * left * (matrix @ x.T).T / 4 - 2 * z, np.float32)
+    assert_close(cuda, out, 3 * left * (matrix @ x.T).T / unit - 2 * z, np.float32)
 
 
 @pytest.mark.large

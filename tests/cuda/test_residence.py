@@ -32,6 +32,7 @@ def waits_per_step(graph, machine, monkeypatch):
     """Synchronisations for each further step that a tighter tolerance takes."""
     steps, grow, counts = [], Krylov.grow, []
     monkeypatch.setattr(Krylov, "grow", lambda *arguments: steps.append(grow(*arguments)))
+    monkeypatch.setattr("grdpg_gpu.solvers.eigen.head_start", lambda *_: None)
     assert graph.layout
     for tol in (1e-2, 1e-10):
         steps.clear()
@@ -44,7 +45,7 @@ def waits_per_step(graph, machine, monkeypatch):
 
 
 @pytest.mark.parametrize("planted", [False, True])
-def test_a_lanczos_step_waits_twice(cuda, edges, machine, monkeypatch, planted):
+def test_a_lanczos_step_waits_about_once(cuda, edges, machine, monkeypatch, planted):
     graph = gg.Graph.from_edges(*(end % 600 for end in edges), backend=cuda)
     if planted:
         multiply = graph.layout.multiply
@@ -54,7 +55,7 @@ def test_a_lanczos_step_waits_twice(cuda, edges, machine, monkeypatch, planted):
             assert cuda.xp.isfinite(out).all()
 
         monkeypatch.setattr(graph.layout, "multiply", multiply_and_peek)
-    assert (waits_per_step(graph, machine, monkeypatch) < 2.5) != planted
+    assert (waits_per_step(graph, machine, monkeypatch) < 1.6) != planted
 
 
 def test_host_edges_cross_once_and_only_the_positions_come_back(cuda, edges, machine):
