@@ -39,7 +39,7 @@ def head_start(
         effort.count(1, width)
         n_steps += 1
         if not cut > 0:
-            return block
+            return block.copy()
         # The strongest direction must not leave the weakest in its rounding error.
         degree = (
             _FIRST_DEGREE
@@ -53,7 +53,7 @@ def head_start(
         hopeless = n_steps + needed > most_steps and n_steps > 2 * math.log(space.n)
         if hopeless or needed == 0:
             space.backend.combine(rotation, block, block)
-            return block
+            return block.copy()
         degree = max(2, int(min(degree, needed)))
         space.backend.combine(rotation, block, leaning)
         space.backend.combine(rotation / cut, image, image)
@@ -61,7 +61,7 @@ def head_start(
         effort.count(degree - 1, width)
         n_steps += degree - 1
         if degree >= needed:
-            return block
+            return block.copy()
 
 
 def _by_size(operator: Operator, both: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
