@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).resolve().parents[1] / "grdpg_gpu"
 # From the bottom up. Each part imports only from itself and from earlier rows.
 LAYERS = [
     ["errors"],
-    ["atomic", "progress"],
+    ["atomic", "launcher", "progress"],
     ["backends"],
     ["solvers"],
     ["geometry"],

@@ -1,7 +1,7 @@
 """The array layer: one protocol, served by the CPU or by a CUDA GPU."""
 
 from grdpg_gpu.backends.choice import available_backends, get_backend, is_on_device
-from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.communicator import SOLO, Communicator, as_communicator
 from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Pace, Sparse
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Layout",
     "Pace",
     "Sparse",
+    "as_communicator",
     "available_backends",
     "get_backend",
     "is_on_device",

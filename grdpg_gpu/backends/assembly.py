@@ -27,18 +27,20 @@ def assemble(
     loops: bool = True,
     symmetrize: str | None = None,
     name: Callable[[int], Any] = str,
+    held: range | None = None,
 ) -> Sparse:
     """Make one entry of each pair, adding the weights given in the same direction.
 
     With ``mirror`` the result is symmetric, and ``symmetrize`` settles pairs given both ways.
-    ``name`` spells a node for messages. Entries of weight zero are left out.
+    ``name`` spells a node for messages. Entries of weight zero are left out, and so are those
+    outside the rows ``held``.
     """
-    xp = backend.xp
+    xp, held = backend.xp, range(shape[0]) if held is None else held
     capacity = len(rows) * (1 + mirror)
     offsets = xp.zeros(shape[0] + 1, np.int32 if capacity < 2**31 else np.int64)
     merged_columns = xp.empty(capacity, np.int32)
     values = None if weights is None else xp.empty(capacity, weights.dtype)
-    ranges = backend.partition(rows, columns, weights, shape[0], mirror=mirror, loops=loops)
+    ranges = backend.partition(rows, columns, weights, held, mirror=mirror, loops=loops)
     filled = 0
     with progress.task("Building the graph") as report:
         for span, ends, found, sums in backend.map(
@@ -49,7 +51,8 @@ def assemble(
             if values is not None:
                 values[filled : filled + len(found)] = sums
             filled += len(found)
-            report(span.stop / shape[0])
+            report((span.stop - held.start) / max(len(held), 1))
+    offsets[held.stop + 1 :] = filled
     if values is not None and not xp.isfinite(values[:filled]).all():
         raise InputError(
             f"The weights of a repeated pair add up to more than {values.dtype} holds."

@@ -5,6 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
+from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.cpu.plain import PlainBackend
 from grdpg_gpu.backends.cuda import probe
 from grdpg_gpu.backends.protocol import Backend
@@ -21,7 +22,9 @@ def is_on_device(array: Any) -> bool:
     return type(array).__module__.partition(".")[0] in ("cupy", "cupyx")
 
 
-def get_backend(choice: str | Backend, n_entries: int = 0, *, data: Any = None) -> Backend:
+def get_backend(
+    choice: str | Backend, n_entries: int = 0, *, data: Any = None, comm: Communicator = SOLO
+) -> Backend:
     """Pick the backend for a job on ``n_entries`` entries. ``data`` on a GPU stays there."""
     if isinstance(choice, Backend):
         return choice
@@ -32,6 +35,11 @@ def get_backend(choice: str | Backend, n_entries: int = 0, *, data: Any = None) 
         return _cuda(int(match[1]))
     if choice != "cpu" and is_on_device(data):
         return _cuda(data.device.id)
+    if comm.size > 1 and (choice == "cuda" or (choice == "auto" and n_entries >= CUDA_FROM)):
+        device = probe.device_in_turn(comm.local_rank)
+        if choice == "cuda" or not any(comm.allgather(_reported_problem(device))):
+            return _cuda(device)
+        choice = "cpu"
     if choice == "cuda":
         return _cuda(probe.current_device())
     if choice == "auto" and n_entries >= CUDA_FROM and "cuda" in available_backends():
@@ -42,10 +50,14 @@ def get_backend(choice: str | Backend, n_entries: int = 0, *, data: Any = None) 
 @cache
 def available_backends() -> list[str]:
     """The backends that work here. A GPU that is present but unusable is reported, once."""
-    problem = probe.problem(probe.current_device())
+    return ["cpu"] if _reported_problem(probe.current_device()) else ["cpu", "cuda"]
+
+
+def _reported_problem(device: int) -> str | None:
+    problem = probe.problem(device)
     if problem and probe.gpu_is_present():
         logging.getLogger("grdpg_gpu").warning("%s Running on the CPU.", problem)
-    return ["cpu"] if problem else ["cpu", "cuda"]
+    return problem
 
 
 _plain = cache(PlainBackend)

@@ -114,13 +114,13 @@ class Layout(ABC):
     float32. Long rows are summed in stages, in a fixed order.
     """
 
-    def __init__(self, matrix: Sparse) -> None:
+    def __init__(self, matrix: Sparse, largest: float | None = None) -> None:
+        """``largest`` is the size of the largest weight in a matrix of which this is a slice."""
         self.shape = matrix.shape
         self.n_entries = matrix.n_entries
-        self.unit = 1.0
-        if matrix.values is not None and matrix.n_entries:
+        if largest is None and matrix.values is not None and matrix.n_entries:
             largest = max(float(matrix.values.max()), -float(matrix.values.min()))
-            self.unit = 2.0 ** (int(np.frexp(largest)[1]) - 1)
+        self.unit = 1.0 if largest is None else 2.0 ** (int(np.frexp(largest)[1]) - 1)
 
     @abstractmethod
     def pace(self, count: int) -> Pace:
@@ -165,12 +165,13 @@ class Backend(ABC):
 
     @abstractmethod
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
         loops: bool,
     ) -> Iterator[Entries]:  # fmt: skip
         """Deal int32 edges into consecutive ranges of rows, each small enough to sort at once.
 
-        ``mirror`` enters each edge in both directions. Loops are left out unless ``loops``.
+        ``mirror`` enters each edge in both directions. Loops are left out unless ``loops``, and
+        so are the entries of rows that are not ``held``.
         """
 
     @abstractmethod
@@ -182,7 +183,9 @@ class Backend(ABC):
         """Inspect a matrix whose offsets are known to be sound."""
 
     @abstractmethod
-    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout: ...
+    def layout(
+        self, matrix: Sparse, *, symmetric: bool, largest: float | None = None
+    ) -> Layout: ...
 
     @abstractmethod
     def inner(self, a: Array, b: Array) -> Array:

@@ -56,13 +56,13 @@ def noise_edge(graph: Graph, *, seed: int = 0) -> float:
         return 0.0
     with backend.working("find the noise edge", 12 * adjacency.n_entries):
         operator, norms = graph_matrix(graph, _telling_matrix(graph)), []
-        for draw in range(3 if adjacency.n_entries < 1_000_000 else 1):
+        for draw in range(3 if graph.n_entries < 1_000_000 else 1):
             signs = backend.entry_random(
                 adjacency, stream_key(seed, 1, draw), symmetric=graph.symmetric
             )
             backend.xp.sign(signs, out=signs)
             values = signs if adjacency.values is None else signs * adjacency.values
-            layout = backend.layout(replace(adjacency, values=values), symmetric=graph.symmetric)
+            layout = replace(graph, adjacency=replace(adjacency, values=values)).layout
             norms.append(_norm(replace(operator, layout=layout), graph.symmetric, seed))
     return max(norms)
 
@@ -111,7 +111,7 @@ def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
     """Return a z-score for each eigenvalue of a random 90% of the edges, on the other 10%."""
     backend, adjacency, xp = graph.backend, graph.adjacency, graph.backend.xp
     held = backend.entry_random(adjacency, key, symmetric=graph.symmetric) < 2 * _HELD_OUT - 1
-    if held.all():
+    if all(graph.comm.allgather(bool(held.all()))):
         return np.zeros(count)
     weights = (
         xp.ones(adjacency.n_entries, np.float32)
@@ -125,15 +125,19 @@ def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
         )
 
     def forms(values: Array, left: Array, right: Array) -> np.ndarray:
-        layout, image = weighted(values).layout, xp.empty_like(left)
-        layout.multiply(right, image, Fused(layout.unit))
-        return backend.to_host(backend.inner(left, image)).diagonal()
+        part, image = weighted(values), xp.empty_like(left)
+        part.multiply(right, image, Fused(part.layout.unit))
+        return graph.spaces[0].inner_on_host(left, image).diagonal()
 
     training = weighted(weights * ~held)
     found = spectrum(training, count, matrix="regularized", tol=_ROUGH, seed=key)
     operator = graph_matrix(training, "regularized")
     left = xp.multiply(found.vectors, operator.left)
-    right = left if graph.symmetric else xp.multiply(found.right_vectors, operator.right)
+    right = (
+        left
+        if graph.symmetric
+        else xp.multiply(found.right_vectors, graph.spaces[1].own(operator.right))
+    )
     variances = (1 + graph.symmetric) * _HELD_OUT * forms(weights**2, left**2, right**2)
     return (
         np.sign(found.values) * forms(weights * held, left, right) / np.sqrt(variances.clip(1e-300))

@@ -7,15 +7,17 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
+from grdpg_gpu.embedding.outline import standing_alone
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.readers import as_share, collective
 
 _SIGN_KEY = 0x9E3779B97F4A7C15
 
 
+@collective
 def embed(
     graph: Any,
     n_components: int | None = None,
@@ -30,6 +32,7 @@ def embed(
     directed: bool | None = None,
     backend: str | Backend = "auto",
     random_state: int = 0,
+    comm: Any = None,
 ) -> Embedding:
     """Embed nodes as ``X = U |S|^½``, where ``M U = U S``, so that ``M ≈ X I_pq Xᵀ``.
 
@@ -61,6 +64,8 @@ def embed(
         How to read an input that is not yet a ``Graph``.
     backend
         ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    comm
+        An mpi4py communicator, all of whose processes make this call. Each gets the whole result.
 
     Examples
     --------
@@ -83,7 +88,7 @@ def embed(
     if not isinstance(random_state, Integral) or random_state < 0:
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
     graph, seed, notes = (
-        as_graph(graph, backend=backend, directed=directed).on(backend),
+        as_share(graph, comm, backend=backend, directed=directed).on(backend),
         int(random_state),
         [],
     )
@@ -113,8 +118,8 @@ def embed(
         left, right = positions_of(graph, found, scaled, np.dtype(dtype))
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
-        left, right, values, found.convergence, graph, matrix, found.order, scaled, found.tau, tol,
-        tuple(notes),
+        left, right, values, found.convergence, standing_alone(graph), matrix, found.order, scaled,
+        found.tau, tol, tuple(notes),
     )  # fmt: skip
 
 
@@ -130,11 +135,16 @@ def positions_of(
         )
     # Signs follow a fixed positive vector, so that backends agree and a leading vector is positive.
     reference = backend.xp.empty_like(vectors[:1])
-    backend.fill_random(reference, _SIGN_KEY)
+    graph.spaces[0].fill_random(reference, _SIGN_KEY)
     reference += 1
-    scales[backend.to_host(backend.inner(vectors, reference))[:, 0] < 0] *= -1
+    scales[graph.spaces[0].inner_on_host(vectors, reference)[:, 0] < 0] *= -1
+
+    def whole(side: Array, n: int) -> Array:
+        part = graph.output(backend.as_points(side, scales, dtype))
+        return graph.comm.join(part.reshape(-1), n * len(side)).reshape(n, len(side))
+
     left, right = (
-        None if side is None else graph.output(backend.as_points(side, scales, dtype))
-        for side in (vectors, found.right_vectors)
+        None if side is None else whole(side, n)
+        for side, n in zip((vectors, found.right_vectors), graph.adjacency.shape, strict=True)
     )
     return left, right

@@ -7,7 +7,7 @@ import numpy as np
 from grdpg_gpu.backends import Array, Fused, Layout, Pace
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
+from grdpg_gpu.solvers.operators import PLAIN, Space, multiply
 
 DEFAULT_ORDERS = {
     "adjacency": "magnitude",
@@ -45,26 +45,15 @@ class GraphMatrix:
     def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
         left, right, diagonal = self._factors_as(x.dtype)
         own = x if diagonal is not None else terms.own
-        if self.space.comm.size > 1:
-            x = self.space.backend.xp.concatenate(self.space.comm.allgather(x), axis=1)
         fused = Fused(
             self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta
         )
-        self.layout.multiply(x, out, fused)
+        multiply(self.layout, self.right_space, x, out, fused)
 
     def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
         left, right, _ = self._factors_as(x.dtype)
-        space = self.right_space
-        if space.comm.size == 1:
-            fused = Fused(
-                terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta
-            )
-            self.layout.multiply(x, out, fused, transpose=True)
-            return
-        whole = space.backend.xp.empty((len(x), space.n), x.dtype)
-        self.layout.multiply(x, whole, Fused(terms.alpha, right, left), transpose=True)
-        local = space.comm.allreduce(whole)[:, space.first_row : space.first_row + space.n_local]
-        out[...] = add_terms(terms, local)
+        fused = Fused(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
+        multiply(self.layout, self.right_space, x, out, fused, transpose=True)
 
     def _factors_as(self, dtype: np.dtype) -> tuple[Array, ...]:
         if dtype not in self._factors:
@@ -83,10 +72,10 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
         raise InputError(
             f"tau is a number from 0 for matrix='regularized', not {tau} for {matrix!r}."
         )
-    layout, xp = graph.layout, graph.backend.xp
-    spaces = [Space(graph.backend, n, n) for n in layout.shape]
+    layout, xp, spaces = graph.layout, graph.backend.xp, graph.spaces
+    own = spaces[0].own
     if matrix == "adjacency":
-        bound = 2.0 * max(layout.shape)  # Every scaled weight is under 2.
+        bound = 2.0 * max(graph.adjacency.shape)  # Every scaled weight is under 2.
         return GraphMatrix(layout, spaces[0], spaces[1], (-bound, bound), layout.unit)
 
     _check_degrees_exist(graph, matrix)
@@ -100,7 +89,7 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
             bounds,
             layout.unit,
             -1,
-            diagonal=-degrees,
+            diagonal=-own(degrees),
             needs_float64=True,
         )
 
@@ -108,9 +97,18 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
     left = _inverse_root(xp, degrees, added)
     right = left if graph.symmetric else _inverse_root(xp, graph.right_degrees / layout.unit, added)
     if matrix == "normalized-laplacian":
-        diagonal = -(degrees > 0).astype(np.float64)
+        diagonal = -(own(degrees) > 0).astype(np.float64)
         return GraphMatrix(
-            layout, spaces[0], spaces[1], (0, 2), 1, -1, left, right, diagonal, needs_float64=True
+            layout,
+            spaces[0],
+            spaces[1],
+            (0, 2),
+            1,
+            -1,
+            own(left),
+            right,
+            diagonal,
+            needs_float64=True,
         )
     # Beside such factors, weights too small for float32 count as much as any.
     extreme = graph.weighted and max(float(left.max()), float(right.max())) > 1e12
@@ -121,7 +119,7 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
         spaces[0],
         spaces[1],
         (-1, 1),
-        left=left,
+        left=own(left),
         right=right,
         tau=tau,
         needs_float64=extreme,
@@ -141,7 +139,8 @@ def _check_degrees_exist(graph: Graph, matrix: str) -> None:
             "'regularized', or read the graph as undirected."
         )
     if graph.adjacency.values is not None and graph.has_negative_weights:
-        n_negative = -(-int((graph.adjacency.values < 0).sum()) // (1 + graph.symmetric))
+        n_entries = graph.comm.total(int((graph.adjacency.values < 0).sum()))
+        n_negative = -(-n_entries // (1 + graph.symmetric))
         raise InputError(
             f"matrix={matrix!r} needs positive degrees, but {n_negative:,} of {graph.n_edges:,} "
             "edges have a negative weight. Use matrix='adjacency', or ignore the weights."

@@ -26,8 +26,8 @@ class _NoEntries:
         if name.startswith("_"):
             raise AttributeError(name)
         raise InputError(
-            "This needs the graph's edges, and a saved embedding does not hold them. "
-            "Give the graph in its place."
+            "This needs the graph's edges, and a saved embedding does not hold them, nor does one "
+            "that several processes made. Give the graph in its place."
         )
 
 
@@ -37,6 +37,8 @@ class Outline(Graph):
 
     host_degrees: tuple[np.ndarray, ...] = field(kw_only=True)
     """Of the rows and, unless undirected, of the columns."""
+    n_processes: int = field(default=0, kw_only=True)
+    """How many held the edges just now; 0 if this was loaded."""
 
     @classmethod
     def make(
@@ -74,6 +76,14 @@ class Outline(Graph):
         return replace(self, backend=get_backend(backend, self.n_nodes))
 
 
+def standing_alone(graph: Graph) -> Graph:
+    """What a result keeps of its graph. Using it must not wait on any other process."""
+    if graph.comm.size == 1:
+        return graph
+    outline = Outline.make(facts_of(graph), graph.names, degrees_of(graph), graph.backend)
+    return replace(outline, on_device=graph.on_device, n_processes=graph.comm.size)
+
+
 def degrees_of(graph: Graph) -> tuple[np.ndarray, ...]:
     sides = [graph.degrees] if graph.symmetric else [graph.degrees, graph.right_degrees]
     with graph.backend.working("count degrees"):
@@ -97,7 +107,8 @@ def _typical_weight(graph: Graph) -> float | None:
         return None
     with graph.backend.working("inspect the weights"):
         if graph.has_negative_weights:
-            return float(values.min())
-        largest = float(values.max())
-        shares = values / largest
-        return largest * float((shares * shares).sum(dtype=float) / shares.sum(dtype=float))
+            return graph.extreme_weight(min)
+        largest = graph.extreme_weight(max)
+        shares, total = values / largest, graph.comm.total
+        squares = total(float((shares * shares).sum(dtype=float)))
+        return largest * (squares / total(float(shares.sum(dtype=float))))

@@ -19,7 +19,7 @@ class Spectrum:
     values: np.ndarray
     """Signed eigenvalues or, for a directed or bipartite graph, singular values."""
     vectors: Array
-    """(count, n) unit vectors, of either sign, in the type in which the solve finished."""
+    """This process's part of (count, n) unit vectors, of either sign, in the type in which the solve finished."""
     right_vectors: Array | None
     next_value: float
     """The first value left out, roughly; the true one is no further from those kept."""
@@ -53,7 +53,8 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    need_bytes = memory_bytes(n, count, graph.layout.pace(count).width, np.dtype(dtype).itemsize)
+    n_local, width = min(space.n_local for space in graph.spaces), graph.layout.pace(count).width
+    need_bytes = memory_bytes(n_local, count, width, np.dtype(dtype).itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
         operator = graph_matrix(graph, matrix, tau)
         order = order or DEFAULT_ORDERS[matrix]
@@ -78,9 +79,9 @@ def spectrum(
 def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:
     """An isolated node is exactly 0 in each vector of a non-zero value: remove the error."""
     offsets, backend = graph.adjacency.offsets, graph.backend
-    sides = [(left, offsets[1:] == offsets[:-1])]
+    sides = [(left, graph.spaces[0].own(offsets[1:] == offsets[:-1]))]
     if right is not None and not graph.has_negative_weights:
-        sides.append((right, graph.right_degrees == 0))
+        sides.append((right, graph.spaces[1].own(graph.right_degrees == 0)))
     for vectors, isolated in sides:
         if isolated.any():
             vectors[:, backend.xp.flatnonzero(isolated)] *= backend.asarray(values[:, None] == 0)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Columns = dict[str, Any]
 """NumPy or Arrow arrays of one length."""
 
+_GROUP_ROWS = 1 << 18  # Only one row group is ever copied for Arrow.
+
 
 def on_host(array: Array) -> Any:
     return array.get() if is_on_device(array) else array
@@ -87,9 +89,12 @@ class Tabular:
 def write_parquet(columns: Columns, stream: IO[bytes], metadata: dict[str, bytes]) -> None:
     import pyarrow.parquet as pq
 
-    table = as_table(columns)
+    n_rows = len(next(iter(columns.values())))
+    schema = as_table({name: column[:1] for name, column in columns.items()}).schema
     # Arrow's own schema would hide the metadata from those who read the schema.
     options = {"use_dictionary": False, "store_schema": False, "write_page_checksum": True}
-    with pq.ParquetWriter(stream, table.schema, **options) as writer:
-        writer.write_table(table)
+    with pq.ParquetWriter(stream, schema, **options) as writer:
+        for start in range(0, max(n_rows, 1), _GROUP_ROWS):
+            rows = slice(start, start + _GROUP_ROWS)
+            writer.write_table(as_table({name: column[rows] for name, column in columns.items()}))
         writer.add_key_value_metadata(metadata)

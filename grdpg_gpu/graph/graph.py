@@ -8,11 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Fused, Layout, Sparse, get_backend, is_on_device
-from grdpg_gpu.backends.assembly import SYMMETRIZE, assemble
+from grdpg_gpu.backends import (
+    SOLO,
+    Array,
+    Backend,
+    Communicator,
+    Fused,
+    Layout,
+    Sparse,
+    get_backend,
+    is_on_device,
+)
+from grdpg_gpu.backends.assembly import SYMMETRIZE
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import matrix as matrices
 from grdpg_gpu.graph.integers import index_integers
+from grdpg_gpu.graph.shares import assemble_shares, balanced, keep_rows
+from grdpg_gpu.solvers.operators import Space, multiply
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -39,6 +51,10 @@ class Graph:
     """Whether the input was on a GPU, so that results are CuPy arrays."""
     names: tuple[Array | None, Array | None] = (None, None)
     """Of the rows and, if bipartite, the columns. None stands for 0, 1, 2, …"""
+    comm: Communicator = SOLO
+    """The processes that share the entries. Names, counts and degrees are whole on each."""
+    held: range | None = None
+    """The rows whose entries this process has, if it is one of several. The rest are empty."""
 
     @classmethod
     def from_edges(
@@ -91,7 +107,7 @@ class Graph:
             shape = (len(found[0][0]), len(found[-1][0]))
             graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
             graph = replace(graph, on_device=on_device, names=(*names, None)[:2])  # type: ignore[arg-type]
-            return graph._with_edges(rows, columns, weights, symmetrize)
+            return graph._with_edges([rows, columns, weights], symmetrize)
 
     @classmethod
     def from_indices(
@@ -116,12 +132,29 @@ class Graph:
         graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
         graph = replace(graph, on_device=is_on_device(rows), names=(nodes, right_nodes))
         with chosen.working("build the graph", _building_bytes(len(rows), weights)):
-            return graph._with_edges(rows, columns, weights, symmetrize)
+            return graph._with_edges([rows, columns, weights], symmetrize)
 
-    def _with_edges(
-        self, rows: Array, columns: Array, weights: Any, symmetrize: str | None
-    ) -> Graph:
-        backend, shape = self.backend, self.adjacency.shape
+    @classmethod
+    def from_shares(
+        cls, comm: Communicator, edges: list[Any], nodes: Array, right_nodes: Array | None, *,
+        directed: bool, symmetrize: str | None, backend: str | Backend,
+    ) -> Graph:  # fmt: skip
+        """As ``from_indices``, where each process has some of the edges, and all of the names.
+
+        ``edges`` is the rows, columns and weights. It is emptied, so that they can be freed.
+        """
+        bipartite = right_nodes is not None
+        shape = (len(nodes), len(nodes if right_nodes is None else right_nodes))
+        n_entries = comm.total(len(edges[0])) * (1 if directed or bipartite else 2)
+        chosen = get_backend(backend, n_entries, comm=comm)
+        graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
+        graph = replace(graph, names=(nodes, right_nodes), comm=comm)
+        with chosen.working("build the graph", _building_bytes(len(edges[0]), edges[2])):
+            return graph._with_edges(edges, symmetrize)
+
+    def _with_edges(self, edges: list[Any], symmetrize: str | None) -> Graph:
+        backend, shape, comm = self.backend, self.adjacency.shape, self.comm
+        rows, columns, weights = edges
         matrices.check_size(*shape)
         _check_symmetrize(symmetrize, self.symmetric)
         rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
@@ -135,12 +168,41 @@ class Graph:
                     "Weights must be finite numbers."
                 )
         n_loops = 0 if self.bipartite else int(backend.xp.count_nonzero(rows == columns))
-        adjacency = assemble(
-            backend, rows, columns, weights, shape, mirror=self.symmetric, loops=self.bipartite,
+        edges[:] = rows, columns, weights
+        del rows, columns, weights
+        adjacency, held = assemble_shares(
+            backend, comm, edges, shape, mirror=self.symmetric, loops=self.bipartite,
             symmetrize=symmetrize, name=self._name,
         )  # fmt: skip
-        n_edges = adjacency.n_entries // (1 + self.symmetric)
-        return replace(self, adjacency=adjacency, n_edges=n_edges, n_loops=n_loops)
+        n_edges = comm.total(adjacency.n_entries) // (1 + self.symmetric)
+        n_loops = comm.total(n_loops)
+        return replace(self, adjacency=adjacency, held=held, n_edges=n_edges, n_loops=n_loops)
+
+    def shared(self, comm: Communicator, backend: str | Backend | None = None) -> Graph:
+        """Keep this process's rows of a graph that every process has whole."""
+        if comm.size == 1 or comm is self.comm:
+            return self
+        self.check_whole("Sharing a graph anew")
+        with self.backend.working("share the graph"):
+            found = (self.adjacency.shape, self.n_edges, self.backend.survey(self.adjacency))
+            if any(other != found for other in comm.allgather(found)):
+                raise InputError(
+                    "The processes were given different graphs. Give each the same one, or the "
+                    "paths of all its parts."
+                )
+            held = balanced(comm, np.diff(self.backend.to_host(self.adjacency.offsets)))
+            part = keep_rows(self.backend, self.adjacency, held)
+        graph = replace(self, adjacency=part, comm=comm, held=held)
+        if backend is None:
+            return graph
+        return graph.on(get_backend(backend, self.adjacency.n_entries, comm=comm))
+
+    def check_whole(self, job: str) -> None:
+        if self.comm.size > 1:
+            raise InputError(
+                f"{job} runs on one process, and this graph is spread over {self.comm.size}. "
+                "Only embed and cluster take such a graph."
+            )
 
     @classmethod
     def from_matrix(
@@ -197,7 +259,29 @@ class Graph:
     @cached_property
     def has_negative_weights(self) -> bool:
         with self.backend.working("inspect the weights"):
-            return self.adjacency.values is not None and float(self.adjacency.values.min()) < 0
+            return self.weighted and self.extreme_weight(min) < 0
+
+    def extreme_weight(self, choose: Any) -> float:
+        """The ``min`` or ``max`` of the weights."""
+        values: Any = self.adjacency.values
+        own = [float(values.min() if choose is min else values.max())] if len(values) else []
+        return choose((x for found in self.comm.allgather(own) for x in found), default=1.0)
+
+    @cached_property
+    def n_entries(self) -> int:
+        """Those of the adjacency, over all processes."""
+        return self.comm.total(self.adjacency.n_entries)
+
+    @cached_property
+    def spaces(self) -> tuple[Space, Space]:
+        """How vectors over the rows, and over the columns, are divided among the processes."""
+        n_rows, n_columns = self.adjacency.shape
+        rows = range(n_rows) if self.held is None else self.held
+        columns = self.comm.even_share(n_columns) if self.bipartite else rows
+        return (
+            Space(self.backend, n_rows, len(rows), rows.start, self.comm),
+            Space(self.backend, n_columns, len(columns), columns.start, self.comm),
+        )
 
     @property
     def n_nodes(self) -> int:
@@ -224,9 +308,21 @@ class Graph:
 
     @cached_property
     def layout(self) -> Layout:
-        """The adjacency, arranged for products."""
+        """This process's rows of the adjacency, arranged for products."""
+        matrix, held = self.adjacency, self.held
         with self.backend.working("arrange the graph"):
-            return self.backend.layout(self.adjacency, symmetric=self.symmetric)
+            if held is None:
+                return self.backend.layout(matrix, symmetric=self.symmetric)
+            offsets = matrix.offsets[held.start : held.stop + 1]
+            rows = replace(matrix, offsets=offsets, shape=(len(held), matrix.shape[1]))
+            largest = None
+            if self.weighted:
+                largest = max(self.extreme_weight(max), -self.extreme_weight(min))
+            return self.backend.layout(rows, symmetric=False, largest=largest)
+
+    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+        """Multiply this process's part of some vectors by the adjacency over ``layout.unit``."""
+        multiply(self.layout, self.spaces[1], x, out, fused, transpose=transpose)
 
     @cached_property
     def degrees(self) -> Array:
@@ -234,7 +330,8 @@ class Graph:
         with self.backend.working("count degrees"):
             if self.weighted:
                 return self._totals(transpose=False)
-            return self.backend.xp.diff(self.adjacency.offsets).astype(np.float64)
+            counts = self.spaces[0].own(self.backend.xp.diff(self.adjacency.offsets))
+            return self.spaces[0].join(counts.astype(np.float64))
 
     @cached_property
     def right_degrees(self) -> Array:
@@ -243,11 +340,10 @@ class Graph:
             return self.degrees if self.symmetric else self._totals(transpose=True)
 
     def _totals(self, *, transpose: bool) -> Array:
-        n_out, n_in = self.adjacency.shape[:: -1 if transpose else 1]
-        out = self.backend.xp.empty((1, n_out))
-        ones = self.backend.xp.ones((1, n_in))
-        self.layout.multiply(ones, out, Fused(alpha=self.layout.unit), transpose=transpose)
-        return out[0]
+        summed, over = self.spaces[:: -1 if transpose else 1]
+        out, ones = summed.empty(1, np.float64), self.backend.xp.ones((1, over.n_local))
+        self.multiply(ones, out, Fused(alpha=self.layout.unit), transpose=transpose)
+        return summed.join(out[0])
 
     def output(self, array: Array) -> Array:
         """Hand a result to the user: on the GPU if the input was, otherwise as NumPy."""
@@ -257,7 +353,7 @@ class Graph:
         """Return this graph on a backend. ``"auto"`` leaves it where it is."""
         if backend in ("auto", self.backend.name):
             return self
-        chosen = get_backend(backend, self.adjacency.n_entries)
+        chosen = get_backend(backend, self.n_entries, comm=self.comm)
         if chosen is self.backend:
             return self
         with chosen.working("hold the graph", 8 * self.adjacency.n_entries):
@@ -272,19 +368,25 @@ class Graph:
             return self
         backend, matrix, n = self.backend, self.adjacency, self.n_nodes
         matrices.check_size(n)
-        with backend.working("symmetrize the graph", _building_bytes(self.n_edges, matrix.values)):
+        need_bytes = _building_bytes(matrix.n_entries, matrix.values)
+        with backend.working("symmetrize the graph", need_bytes):
+            options: dict[str, Any] = {}
             if self.bipartite:
-                rows, columns = matrix.rows(backend.xp), matrix.columns + matrix.shape[0]
-                matrix = assemble(backend, rows, columns, matrix.values, (n, n), mirror=True)
+                edges = [matrix.rows(backend.xp), matrix.columns + matrix.shape[0], matrix.values]
             else:
-                matrix = matrices.mirrored(backend, matrix, "sum")
-            n_edges = matrix.n_entries - backend.survey(matrix).n_below
-        return Graph(matrix, backend, n_edges, on_device=self.on_device)
+                edges = list(matrices.as_edges(backend, matrix, "sum"))
+                options = {"symmetrize": "sum", "held": self.held}
+            matrix, held = assemble_shares(
+                backend, self.comm, edges, (n, n), mirror=True, **options
+            )
+            n_edges = self.comm.total(matrix.n_entries - backend.survey(matrix).n_below)
+        return Graph(matrix, backend, n_edges, on_device=self.on_device, comm=self.comm, held=held)
 
     def to_scipy(self) -> csr_array:
         """Return a copy of the adjacency, in the order of ``nodes``."""
         from scipy.sparse import csr_array
 
+        self.check_whole("to_scipy")
         with self.backend.working("copy the graph"):
             host = self.adjacency.converted(self.backend.to_host)
         values = np.ones(host.n_entries) if host.values is None else host.values

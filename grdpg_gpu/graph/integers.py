@@ -23,18 +23,18 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
             return names, [backend.asarray(column, np.int32) for column in columns]
         find = (xp.cumsum(seen, dtype=np.int32) - 1).take
     else:
-        distinct = backend.map(lambda item: _distinct(backend, item[0][item[1]]), slices)
-        names = _distinct(backend, xp.concatenate(list(distinct)))
+        found = backend.map(lambda item: distinct(backend, item[0][item[1]]), slices)
+        names = distinct(backend, xp.concatenate(list(found)))
         find = names.searchsorted
     indexed = [xp.empty(len(column), np.int32) for column in columns]
     places = [out[at : at + _SLICE] for out in indexed for at in range(0, len(out), _SLICE)]
-    for place, found in zip(
+    for place, positions in zip(
         places, backend.map(lambda item: find(item[0][item[1]]), slices), strict=True
     ):
-        place[:] = found
+        place[:] = positions
     return names, indexed
 
 
-def _distinct(backend: Backend, names: Array) -> Array:
+def distinct(backend: Backend, names: Array) -> Array:
     ordered = backend.xp.sort(names)
     return backend.xp.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

@@ -122,12 +122,15 @@ def as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | No
 
 def mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:
     """Read the entries as undirected edges. The diagonal stays as it is."""
+    edges = as_edges(backend, matrix, symmetrize)
+    return assemble(backend, *edges, matrix.shape, mirror=True, symmetrize=symmetrize, name=name)
+
+
+def as_edges(backend: Backend, matrix: Sparse, symmetrize: str | None) -> tuple[Any, Any, Any]:
+    """The rows, columns and weights that are to be mirrored."""
     xp = backend.xp
     rows, values = matrix.rows(xp), matrix.values
     if symmetrize == "sum":  # A diagonal entry is its own mirror image, and is not to be doubled.
         values = xp.ones(len(rows), np.float32) if values is None else values
         values = xp.where(rows == matrix.columns, values / 2, values)
-    return assemble(
-        backend, rows, matrix.columns, values, matrix.shape, mirror=True, symmetrize=symmetrize,
-        name=name,
-    )  # fmt: skip
+    return rows, matrix.columns, values

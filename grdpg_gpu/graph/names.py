@@ -114,24 +114,27 @@ class NameIndex:
             columns = self.integers()
             nodes, positions = np.unique(np.concatenate(columns), return_inverse=True)
             return nodes.astype(np.int64), _split(positions.astype(np.int32), map(len, columns))
-        if self._interner is None:
-            texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
-            encoded = pa.concat_arrays(list(chain(*texts))).dictionary_encode()
-            names, order = encoded.dictionary, arrow.to_numpy(pc.sort_indices(encoded.dictionary))
-            sizes = [sum(map(len, batches)) for batches in texts]
-            columns = _split(arrow.to_numpy(encoded.indices).copy(), sizes)
-        else:
-            order, names = self._interner.order(), arrow.from_bytes(*self._interner.names())
-            columns, self._interner = self.integers(), None
+        order = None if self._interner is None else self._interner.order()
+        names, columns = self.encoded()
+        order = arrow.to_numpy(pc.sort_indices(names)) if order is None else order
         order = _numeric_order(names, order)
         ranks = np.empty(len(order), np.int32)
         ranks[order] = np.arange(len(order), dtype=np.int32)
-        for batch in chain(*map(_batches, columns)):
-            batch[:] = ranks.take(batch)
+        renumber(columns, ranks)
         nodes = arrow.to_strings(names, order)
         del names, order, ranks
         pa.system_memory_pool().release_unused()  # Or malloc keeps what reading and sorting used.
         return nodes, columns
+
+    def encoded(self) -> tuple[pa.Array, list[np.ndarray]]:
+        """As ``finish``, but the names are Arrow text, in no order."""
+        if self._interner is not None:
+            names, self._interner = arrow.from_bytes(*self._interner.names()), None
+            return names, self.integers()
+        texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
+        encoded = pa.concat_arrays([arrow.from_texts([]), *chain(*texts)]).dictionary_encode()
+        sizes = [sum(map(len, batches)) for batches in texts]
+        return encoded.dictionary, _split(arrow.to_numpy(encoded.indices).copy(), sizes)
 
     def _take_batches(self, column: int) -> list[Any]:
         texts, self._texts[column] = self._texts[column], []
@@ -151,6 +154,10 @@ def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
 
     The names are an int64 array if all are plain integers, and a string array otherwise.
     """
+    return indexed(*columns).finish()
+
+
+def indexed(*columns: Any) -> NameIndex:
     index = NameIndex(len(columns))
     for number, column in enumerate(map(as_column, columns)):
         for start in range(0, len(column), _BATCH):
@@ -158,7 +165,13 @@ def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
                 index.add(number, index.prepare(column.slice(start, _BATCH)))
             except MissingName as missing:
                 raise MissingName(start + missing.row) from None
-    return index.finish()
+    return index
+
+
+def renumber(columns: list[np.ndarray], numbers: np.ndarray) -> None:
+    """Replace each position by its entry in ``numbers``, in place."""
+    for batch in chain(*map(_batches, columns)):
+        batch[:] = numbers.take(batch)
 
 
 def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:

@@ -1,17 +1,36 @@
 """Make a ``Graph`` from files, or from another library's object."""
 
 import os
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar
 
-from grdpg_gpu.backends import Backend
+from grdpg_gpu.backends import Backend, as_communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers.options import Column, ReadOptions
 
-__all__ = ["as_graph", "read_graph"]
+__all__ = ["as_graph", "as_share", "collective", "read_graph"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
+def collective(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function of a graph and ``comm``: an error on one process is raised on them all."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        graph, comm = arguments[0] if arguments else options.get("graph"), options.get("comm")
+        comm = graph.comm if comm is None and isinstance(graph, Graph) else comm
+        with as_communicator(comm).together():
+            return function(*arguments, **options)
+
+    return call
+
+
+@collective
 def read_graph(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
@@ -26,6 +45,7 @@ def read_graph(
     decimal: str | None = None,
     encoding: str = "utf-8",
     backend: str | Backend = "auto",
+    comm: Any = None,
 ) -> Graph:
     """Read delimited text, Parquet, Matrix Market, ``.npz``, GraphML, GML or Pajek.
 
@@ -51,6 +71,9 @@ def read_graph(
         That of a text file.
     backend
         Where the adjacency is built: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    comm
+        An mpi4py communicator, all of whose processes make this call with the same paths. Each
+        reads a share and keeps some rows. Only ``embed`` and ``cluster`` take such a graph.
 
     Returns
     -------
@@ -73,7 +96,25 @@ def read_graph(
         encoding=encoding,
         backend=backend,
     )
-    return read_files(list_files(paths), options)
+    return read_files(list_files(paths), options, as_communicator(comm))
+
+
+def as_share(graph: Any, comm: Any, *, backend: str | Backend = "auto", **options: Any) -> Graph:
+    """As ``as_graph``, but this process's share, of a graph that all of ``comm`` were given."""
+    comm = as_communicator(comm)
+    if isinstance(graph, Graph):
+        return graph.shared(comm)
+    if comm.size == 1:
+        return as_graph(graph, backend=backend, **options)
+    if paths := _as_paths(graph):
+        return read_graph(paths, backend=backend, comm=comm, **options)
+    whole = as_graph(graph, backend="cpu", **options)
+    return replace(whole, on_device=False).shared(comm, backend)
+
+
+def _as_paths(graph: Any) -> list[Any]:
+    parts = graph if isinstance(graph, list | tuple) else [graph]
+    return list(parts) if all(isinstance(part, str | os.PathLike) for part in parts) else []
 
 
 def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> Graph:
@@ -83,6 +124,7 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
     a NetworkX or igraph graph, or a pandas, Polars, Arrow or cuDF table of edges.
     """
     if isinstance(graph, Graph):
+        graph.check_whole("This")
         return graph
     if hasattr(graph, "to_graph"):  # Events
         return graph.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
@@ -91,9 +133,8 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
     is_frame = hasattr(type(graph), "schema") or hasattr(graph, "columns")
     if not is_frame and hasattr(graph, "shape"):
         return Graph.from_matrix(graph, backend=backend, **options)
-    parts = graph if isinstance(graph, list | tuple) else [graph]
-    if parts and all(isinstance(part, str | os.PathLike) for part in parts):
-        return read_graph(parts, backend=backend, **options)
+    if paths := _as_paths(graph):
+        return read_graph(paths, backend=backend, **options)
     chosen = ReadOptions(backend=backend, **options)
     if libraries & {"networkx", "igraph"}:
         from grdpg_gpu.readers.networks import from_igraph, from_networkx

@@ -11,13 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grdpg_gpu import progress
+from grdpg_gpu.backends import SOLO, Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
+from grdpg_gpu.graph.agreement import agreed_names
 from grdpg_gpu.graph.names import GrowingArray, MissingName, NameIndex, find_names
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
 from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import Batch, Table
+from grdpg_gpu.readers.text import COMMENTS_NOTE
 
 _MOST_TYPED_NAMES = 20_000
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")
@@ -111,8 +114,21 @@ class _Edges:
             "Give only the files that are parts of one table."
         )
 
-    def to_graph(self) -> Graph:
+    def _pool(self, comm: Communicator) -> None:
+        """Learn what the other processes found, but for their edges."""
+        self.n_rows = comm.total(self.n_rows)
+        self.directions = set().union(*comm.allgather(self.directions))
+        self.doubtful = [row for rows in comm.allgather(self.doubtful) for row in rows]
+        counts: Counter[str] = Counter()
+        for note in (note for notes in comm.allgather(self.notes) for note in notes):
+            counted = note.startswith(COMMENTS_NOTE)
+            subject, number = note[:-1].rsplit(": ", 1) if counted else (note, "0")
+            counts[subject] += int(number.replace(",", ""))
+        self.notes = [f"{subject}: {n:,}." if n else subject for subject, n in counts.items()]
+
+    def to_graph(self, comm: Communicator = SOLO) -> Graph:
         options = self.options
+        self._pool(comm)
         if not self.n_rows:
             raise InputError(f"There are no edges in {self.first.name}.")
         if self.n_rows < self.declared.n_rows:
@@ -131,22 +147,25 @@ class _Edges:
             "symmetrize": options.symmetrize,
             "backend": options.backend,
         }
-        weights = self.weights.take() if self.weights else None
+        weights = self.weights.take() if self.columns.weight is not None else None
         pa.default_memory_pool().release_unused()
-        if all(index.all_integers for index in self.indexes) and not self.doubtful:
+        if comm.size == 1 and all(i.all_integers for i in self.indexes) and not self.doubtful:
             sources, targets = (column for index in self.indexes for column in index.integers())
             graph = Graph.from_edges(sources, targets, weights, bipartite=self.bipartite, **shared)
         else:
-            sides = [index.finish() for index in self.indexes]
-            self._check_first_rows(sides)
+            sides = [agreed_names(index, comm) for index in self.indexes]
+            self._check_first_rows(sides, comm)
             self.notes += [note for nodes, _ in sides for note in _look_alikes(nodes)]
             pa.default_memory_pool().release_unused()
-            rows, columns = (column for _, positions in sides for column in positions)
-            right_nodes = sides[1][0] if self.bipartite else None
-            graph = Graph.from_indices(rows, columns, weights, sides[0][0], right_nodes, **shared)
+            edges = [*(column for _, positions in sides for column in positions), weights]
+            nodes, right_nodes = sides[0][0], sides[1][0] if self.bipartite else None
+            del sides, weights
+            graph = Graph.from_shares(comm, edges, nodes, right_nodes, **shared)
         return replace(graph, notes=(*graph.notes, *self.notes))
 
-    def _check_first_rows(self, sides: list[tuple[np.ndarray, list[np.ndarray]]]) -> None:
+    def _check_first_rows(
+        self, sides: list[tuple[np.ndarray, list[np.ndarray]]], comm: Communicator
+    ) -> None:
         """A first row is an edge if one of its names is in some row that is not a first row."""
         if not self.doubtful:
             return
@@ -156,7 +175,7 @@ class _Edges:
         for end in (0, 1):
             names = [ends[end] for _, ends in self.doubtful]
             found = find_names(sides[-end][0], arrow.from_texts(names))
-            recurs |= np.take(uses[-end], found) > [firsts[name] for name in names]
+            recurs |= comm.allreduce(np.take(uses[-end], found)) > [firsts[name] for name in names]
         if not recurs.all():
             name, (source, target) = self.doubtful[int(recurs.argmin())]
             raise InputError(
@@ -182,7 +201,10 @@ def _look_alikes(nodes: np.ndarray) -> list[str]:
 
 
 def read_tables(
-    tables: Iterable[Table | None], shares: list[float], options: ReadOptions
+    tables: Iterable[Table | None],
+    shares: list[float],
+    options: ReadOptions,
+    comm: Communicator = SOLO,
 ) -> Graph | None:
     """One graph from the parts of a table, or None if all are None (empty).
 
@@ -195,4 +217,4 @@ def read_tables(
                 edges = edges or _Edges(table, options)
                 edges.add(table, lambda part, a=done, b=share: report(a + b * part))  # type: ignore[misc]
             done += share
-        return edges.to_graph() if edges else None
+        return edges.to_graph(comm) if edges else None

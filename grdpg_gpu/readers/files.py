@@ -94,8 +94,14 @@ class TextFile:
         self.path, self.name, self._encoding = path, describe(path), encoding
         self.share_read = 0.0
 
-    def blocks(self) -> Iterator[bytes]:
-        rest, n_bytes = b"", 0
+    @property
+    def is_plain(self) -> bool:
+        """Whether the bytes on disk are the text itself."""
+        return not self._recoded and self.path.suffix.lower() not in COMPRESSED
+
+    def blocks(self, span: range | None = None) -> Iterator[bytes]:
+        """``span`` keeps to those bytes of a plain file."""
+        rest, n_bytes, n_read = b"", 0, 0
         with refusing_damage(self.path), ExitStack() as stack:
             size = size_bytes(self.path)
             piped = self.path == STANDARD_INPUT
@@ -104,9 +110,11 @@ class TextFile:
             if self._recoded:
                 stream = io.TextIOWrapper(stream, self._encoding, newline="")
                 stack.callback(stream.detach)
-            while more := stream.read(_BLOCK_BYTES):
+            start, stop = (0, sys.maxsize) if span is None else (raw.seek(span.start), span.stop)
+            while more := stream.read(min(_BLOCK_BYTES, stop - start - n_read)):
+                n_read += len(more)
                 more = more.encode() if self._recoded else more
-                more = more if n_bytes else more.removeprefix(b"\xef\xbb\xbf")
+                more = more if n_bytes or start else more.removeprefix(b"\xef\xbb\xbf")
                 n_bytes += len(more)
                 self._check_sizes(len(rest), n_bytes, size)
                 self.share_read = raw.tell() / size if size else 0.0

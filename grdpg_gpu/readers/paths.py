@@ -1,13 +1,17 @@
 """From files to a graph: each format goes to its reader."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from grdpg_gpu.backends import Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers import networks
 from grdpg_gpu.readers.edges import read_tables
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, size_bytes
 from grdpg_gpu.readers.options import ReadOptions
+from grdpg_gpu.readers.shares import check_shareable, own_tables
 from grdpg_gpu.readers.tables import Table, open_parquet
 from grdpg_gpu.readers.text import Head, open_text, split_head
 
@@ -18,26 +22,34 @@ OTHER_SUFFIXES = (*_WHOLE_GRAPHS, *_UNREAD)
 """Those that promise something other than a table of text or Parquet."""
 
 
-def read_files(paths: list[Path], options: ReadOptions) -> Graph:
+def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> Graph:
     first, suffix = paths[0], format_suffix(paths[0])
-    head = None
+    head, whole = None, options
+    if comm.size > 1:
+        check_shareable(paths, comm)
+        whole = replace(options, backend="cpu")  # Only a process's own rows go to its GPU.
     if len(paths) == 1 and suffix not in (*PARQUET_SUFFIXES, *_UNREAD):
         if suffix in networks.FORMATS:
-            return networks.read_network(first, networks.FORMATS[suffix], options)
+            network = networks.read_network(first, networks.FORMATS[suffix], whole)
+            return network.shared(comm, options.backend)
         head = None if suffix == ".npz" else split_head(TextFile(first, options.encoding))
         if head is None or suffix == ".mtx" or _has_banner(head):
             from grdpg_gpu.readers.matrices import read_matrix_market, read_npz
 
-            return read_matrix_market(head, options) if head else read_npz(first, options)
+            matrix = read_matrix_market(head, whole) if head else read_npz(first, whole)
+            return matrix.shared(comm, options.backend)
     if options.source is None and options.target is None and is_zeek(first, options.encoding, head):
         from grdpg_gpu.readers.events import read_events
 
-        log = read_events(paths, format="zeek", **vars(options))
-        return log.to_graph(symmetrize=options.symmetrize, backend=options.backend)
+        log = read_events(paths, format="zeek", **vars(whole))
+        flows = log.to_graph(symmetrize=options.symmetrize, backend=whole.backend)
+        return flows.shared(comm, options.backend)
     tables = [open_text(head, options)] if head else (open_table(path, options) for path in paths)
+    if comm.size > 1:
+        tables = own_tables(paths, partial(open_table, options=options), comm)
     sizes = [size_bytes(path) + 1 for path in paths]
     total = sum(sizes)
-    graph = read_tables(tables, [size / total for size in sizes], options)
+    graph = read_tables(tables, [size / total for size in sizes], options, comm)
     if graph is None:
         raise InputError(f"There are no edges in {describe(first)}.")
     return graph

@@ -1,8 +1,11 @@
 """What every table of edges offers, and the tables that Arrow already understands."""
 
+import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,6 +61,8 @@ class ArrowTable(Table):
     first_row: int
     """What errors call the first row: files count from 1, and frames from 0."""
     read: Callable[[Sequence[int]], Iterable[list[pa.Array]]]
+    rows: range | None = None
+    """Those of a Parquet file that are to be read, if not all."""
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         return ordered_map(convert, self._numbered(columns))
@@ -87,11 +92,17 @@ def open_parquet(path: Path) -> Table:
     def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [headings[column] for column in columns]
         with refusing_bad_parquet(path), file:
-            for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+            groups, at = (None, 0) if table.rows is None else _row_groups(file.metadata, table.rows)
+            rows = range(sys.maxsize) if table.rows is None else table.rows
+            for whole in file.iter_batches(_BATCH_ROWS, groups, names) if rows else ():
+                batch = whole[max(rows.start - at, 0) : min(rows.stop - at, len(whole))]
                 batch.validate(full=True)
-                yield [batch[name] for name in names]
+                if len(batch):
+                    yield [batch[name] for name in names]
+                if (at := at + len(whole)) >= rows.stop:
+                    break
 
-    return ArrowTable(
+    table = ArrowTable(
         name=str(path),
         headings=headings,
         samples=samples,
@@ -99,6 +110,15 @@ def open_parquet(path: Path) -> Table:
         first_row=1,
         read=read,
     )
+    return table
+
+
+def _row_groups(metadata: Any, rows: range) -> tuple[list[int], int]:
+    """The groups that hold some of these rows, and the row with which the first begins."""
+    sizes = (metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
+    starts = [0, *accumulate(sizes)]
+    first = bisect_right(starts, rows.start) - 1
+    return list(range(first, bisect_left(starts, rows.stop))), starts[first]
 
 
 @contextmanager

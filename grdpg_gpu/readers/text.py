@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 FORMULA = r"'*(?:=|[-+@][\s\S]*[(|!])"
 """The start of a name that a spreadsheet would run, which CSV guards with an apostrophe."""
+COMMENTS_NOTE = "Comment lines among the rows of "
 
 _SAMPLE_BYTES = 1 << 17
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
@@ -46,21 +47,24 @@ class TextTable(Table):
     layout: Layout
     blocks: Iterator[bytes]
     first_line: int
+    takes: Callable[[int], bool] | None = None
+    """Which blocks to read, by their number, if not all."""
     _comment_counts: list[int] = field(default_factory=list)
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         yield from ordered_map(lambda job: convert(self._read(columns, *job)), self._numbered())
         if n_comments := sum(self._comment_counts):
-            self.notes.append(f"Comment lines among the rows of {self.name}: {n_comments:,}.")
+            self.notes.append(f"{COMMENTS_NOTE}{self.name}: {n_comments:,}.")
 
     def _numbered(self) -> Iterator[tuple[bytes, int, int]]:
         line = self.first_line
-        for block in self.blocks:
+        for number, block in enumerate(self.blocks):
             n_lines = count(block, b"\n")
             if n_lines <= 1:
                 n_lines = len(block.splitlines())
             self.share_read = self.file.share_read
-            yield block, line, n_lines
+            if self.takes is None or self.takes(number):
+                yield block, line, n_lines
             line += n_lines
 
     def _read(self, columns: Sequence[int], block: bytes, line: int, n_lines: int) -> Batch:

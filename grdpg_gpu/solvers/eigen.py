@@ -61,7 +61,7 @@ def eigenpairs(
     with progress.task("Finding eigenvectors") as report:
         effort = Effort(keys, report)
         # Measured: Lanczos overtakes the dense solver at about these sizes.
-        dense = space.comm.size == 1 and space.n <= min(DENSE_UP_TO, 200 + 12 * wanted.count)
+        dense = space.n <= min(DENSE_UP_TO, 200 + 12 * wanted.count)
         if dense:
             pairs = _dense(operator, wanted, effort)
         else:
@@ -102,15 +102,15 @@ def _is_short(pairs: Pairs, wanted: Wanted, effort: Effort) -> np.ndarray:
 def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
     space, backend = operator.space, operator.space.backend
     image = space.empty(space.n, np.float64)
-    operator.apply(backend.xp.eye(space.n), image)
-    matrix = backend.to_host(image)
-    values, vectors = np.linalg.eigh(matrix)
+    operator.apply(space.own(backend.xp.eye(space.n)), image)
+    matrix = backend.to_host(space.join(image))
+    values, vectors = space.comm.broadcast(None if space.comm.rank else np.linalg.eigh(matrix))
     effort.norm, effort.n_products = float(abs(values).max()), space.n
     order, count = wanted.sort(values), wanted.count_among(values)
     next_value = float(values[order[count]]) if count < space.n else 0.0
     values, vectors = values[order[:count]], vectors[:, order[:count]]
     residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)
-    return Pairs(values, backend.asarray(vectors.T), residuals, next_value, space.n)
+    return Pairs(values, space.own(backend.asarray(vectors.T)), residuals, next_value, space.n)
 
 
 def _iterate(operator: Operator, wanted: Wanted, dtype: type, effort: Effort) -> Pairs:

@@ -103,7 +103,7 @@ def draw_sample(backend: Backend, cloud: Cloud, size: int, seed: int, comm: Comm
         return cloud
     elif weights is None:
         weights = xp.ones(x.shape[1], np.float32)
-    x, weights = (xp.concatenate(comm.allgather(part), axis=-1) for part in (x, weights))
+    x, weights = comm.concatenate(x), comm.concatenate(weights.astype(np.float32))
     return Cloud(backend.asarray(x), weights, float(xp.sum(weights, dtype=np.float64)))
 
 

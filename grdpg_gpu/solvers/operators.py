@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Pace
+from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Layout, Pace
 from grdpg_gpu.progress import Report
 
 
@@ -22,6 +22,16 @@ class Space:
 
     def empty(self, count: int, dtype: type | np.dtype) -> Array:
         return self.backend.xp.empty((count, self.n_local), dtype)
+
+    def own(self, whole: Array) -> Array:
+        """This process's part of vectors of full length."""
+        if self.n_local == self.n:
+            return whole
+        return self.backend.asarray(whole[..., self.first_row : self.first_row + self.n_local])
+
+    def join(self, part: Array) -> Array:
+        """The vectors of which each process has its part."""
+        return self.comm.join(part, self.n)
 
     def inner(self, a: Array, b: Array) -> Array:
         """Return ``a @ b.T`` over all processes, in float64, on the backend."""
@@ -67,6 +77,21 @@ def add_terms(terms: Fused, product: Array) -> Array:
         if term is not None:
             product = product + factor * term
     return product
+
+
+def multiply(
+    layout: Layout, columns: Space, x: Array, out: Array, fused: Fused, *, transpose: bool = False
+) -> None:
+    """Multiply by a matrix, or its transpose, whose ``layout`` has this process's rows.
+
+    ``x`` and ``out`` are this process's parts. Factors cover its rows, but all the columns.
+    """
+    if not transpose or columns.comm.size == 1:
+        layout.multiply(columns.join(x), out, fused, transpose=transpose)
+        return
+    whole = columns.backend.xp.empty((len(x), columns.n), x.dtype)
+    layout.multiply(x, whole, Fused(fused.alpha, fused.left, fused.right), transpose=True)
+    out[...] = add_terms(fused, columns.comm.fold(whole, columns.n_local))
 
 
 class Operator(Protocol):

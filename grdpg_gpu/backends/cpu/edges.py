@@ -18,14 +18,15 @@ _BATCH = 2048  # entries
 
 
 def partition(
-    rows: Array, columns: Array, weights: Array | None, n_rows: int, mirror: bool, loops: bool
+    rows: Array, columns: Array, weights: Array | None, held: range, mirror: bool, loops: bool
 ) -> Iterator[Entries]:
     n_wanted = min(len(rows) * (1 + mirror) // _RANGE_ENTRIES + 1, _MAX_RANGES)
+    first, n_rows = held.start, len(held)
     bits = max(1, n_rows // n_wanted).bit_length()
     n_ranges, n_tasks = -(-n_rows >> bits), 2 * n_threads()
     counts = np.zeros((n_tasks, n_ranges + 8), np.int64)  # padded: tasks share no cache line
     given = np.empty(0) if weights is None else weights
-    edges = (rows, columns, given, bits, mirror, loops)
+    edges = (rows, columns, given, first, n_rows, bits, mirror, loops)
     share(_deal, n_tasks, *edges, counts, np.empty(0, np.int64), np.empty(0, given.dtype))
     ends = counts.T.cumsum().reshape(counts.T.shape)
     keys = np.empty(ends[-1, -1], np.int64)
@@ -33,14 +34,14 @@ def partition(
     share(_deal, n_tasks, *edges, np.ascontiguousarray(ends.T - counts), keys, dealt)
     for number in range(n_ranges):
         span = slice(ends[number, 0] - counts[0, number], ends[number, -1])
-        stop = min((number + 1) << bits, n_rows)
-        yield Entries(number << bits, stop, keys[span], None if weights is None else dealt[span])
+        start, stop = first + (number << bits), first + min((number + 1) << bits, n_rows)
+        yield Entries(start, stop, keys[span], None if weights is None else dealt[span])
 
 
 @kernel
 def _deal(
-    queue: Array, rows: Array, columns: Array, weights: Array, bits: int, mirror: bool, loops: bool,
-    cursors: Array, keys: Array, dealt: Array,
+    queue: Array, rows: Array, columns: Array, weights: Array, first: int, n_rows: int, bits: int,
+    mirror: bool, loops: bool, cursors: Array, keys: Array, dealt: Array,
 ) -> None:  # fmt: skip
     """Advance a cursor per task and range of rows; with no ``keys`` to fill, that counts."""
     length = -(-len(rows) // len(cursors))
@@ -51,12 +52,14 @@ def _deal(
             if row == column and not loops:
                 continue
             for turned in range(1 + mirror):
-                to = np.uint64(cursor[np.uint64(row >> bits)])
-                cursor[np.uint64(row >> bits)] += 1
-                if len(keys):
-                    keys[to] = row << 32 | column << 1 | turned
-                if len(dealt):
-                    dealt[to] = weights[at]
+                if np.uint64(row - first) < np.uint64(n_rows):
+                    which = np.uint64((row - first) >> bits)
+                    to = np.uint64(cursor[which])
+                    cursor[which] += 1
+                    if len(keys):
+                        keys[to] = row << 32 | column << 1 | turned
+                    if len(dealt):
+                        dealt[to] = weights[at]
                 row, column = column, row
 
 

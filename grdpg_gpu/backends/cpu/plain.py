@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 class PlainLayout(Layout):
     """Sums in float64, whatever the type of the vectors."""
 
-    def __init__(self, matrix: Sparse) -> None:
+    def __init__(self, matrix: Sparse, largest: float | None = None) -> None:
         from scipy.sparse import csr_array
 
-        super().__init__(matrix)
+        super().__init__(matrix, largest)
         values = np.ones(matrix.n_entries) if matrix.values is None else matrix.values
         values = values.astype(np.float64) / self.unit
         self._matrix = csr_array((values, matrix.columns, matrix.offsets), shape=matrix.shape)
@@ -67,7 +67,7 @@ class PlainBackend(Backend):
         return np.asarray(array)
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
         loops: bool,
     ) -> Iterator[Entries]:  # fmt: skip
         kept = slice(None) if loops else rows != columns
@@ -75,9 +75,9 @@ class PlainBackend(Backend):
         keys = rows << 32 | columns << 1
         if mirror:
             keys = np.concatenate([keys, columns << 32 | rows << 1 | 1])
-        yield Entries(
-            0, n_rows, keys, None if weights is None else np.tile(weights[kept], 1 + mirror)
-        )
+        ours = (keys >= held.start << 32) & (keys < held.stop << 32)
+        weights = None if weights is None else np.tile(weights[kept], 1 + mirror)[ours]
+        yield Entries(held.start, held.stop, keys[ours], weights)
 
     def run_sums(self, values: Array, offsets: Array) -> Array:
         return np.add.reduceat(values, offsets[:-1], dtype=np.float64)
@@ -103,8 +103,8 @@ class PlainBackend(Backend):
         )
         return Survey(*(int(flags.sum()) for flags in counted), *imbalances)
 
-    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
-        return PlainLayout(matrix)
+    def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
+        return PlainLayout(matrix, largest)
 
     def inner(self, a: Array, b: Array) -> Array:
         return np.matmul(a, b.T, dtype=np.float64)

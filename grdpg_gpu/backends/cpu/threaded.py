@@ -28,16 +28,16 @@ class ThreadedBackend(PlainBackend):
         return ordered_map(function, items)
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
         loops: bool,
     ) -> Iterator[Entries]:  # fmt: skip
-        return edges.partition(rows, columns, weights, n_rows, mirror, loops)
+        return edges.partition(rows, columns, weights, held, mirror, loops)
 
     def survey(self, matrix: Sparse) -> Survey:
         return edges.survey(matrix)
 
-    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
-        return TiledLayout(matrix, symmetric=symmetric)
+    def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
+        return TiledLayout(matrix, symmetric=symmetric, largest=largest)
 
     def inner(self, a: Array, b: Array) -> Array:
         return inner(a, b)

@@ -20,14 +20,27 @@ from threadpoolctl import ThreadpoolController
 from grdpg_gpu.errors import InputError
 
 _WAKING_NS = 3e5  # Less work than this is done before another thread could help.
+_n_sharing = 1
+
+
+def cores() -> set[int]:
+    """Those that this process may use."""
+    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
+
+
+def divide_cores(n_processes: int) -> None:
+    """Take only a part of the cores, because this many processes of the job run on them."""
+    global _n_sharing
+    _n_sharing = n_processes
+    n_threads.cache_clear()
 
 
 @cache
 def n_threads() -> int:
-    """``GRDPG_THREADS``, or else the number of cores that this process may use."""
+    """``GRDPG_THREADS``, or else this process's number of cores."""
     asked = os.environ.get("GRDPG_THREADS")
     if not asked:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return max(1, len(cores()) // _n_sharing)
     if not asked.isdecimal() or int(asked) < 1:
         raise InputError(f"GRDPG_THREADS must be a whole number from 1, not {asked!r}.")
     return int(asked)

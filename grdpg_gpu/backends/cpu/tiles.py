@@ -25,8 +25,8 @@ _BAND_ENTRIES = 2**13
 
 
 class TiledLayout(Layout):
-    def __init__(self, matrix: Sparse, *, symmetric: bool) -> None:
-        super().__init__(matrix)
+    def __init__(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> None:
+        super().__init__(matrix, largest)
         n_rows, n_columns = matrix.shape
         self._symmetric = symmetric
         self._offsets = matrix.offsets

@@ -75,10 +75,10 @@ class CudaBackend(Backend):
         return array if isinstance(array, np.ndarray) else transfer.download(array)
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, n_rows: int, *, mirror: bool,
+        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
         loops: bool,
     ) -> Iterator[Entries]:  # fmt: skip
-        return edges.partition(rows, columns, weights, n_rows, mirror, loops)
+        return edges.partition(rows, columns, weights, held, mirror, loops)
 
     def run_sums(self, values: Array, offsets: Array) -> Array:
         # CuPy's reduceat takes differences of a running total, which loses small runs.
@@ -92,8 +92,8 @@ class CudaBackend(Backend):
     def survey(self, matrix: Sparse) -> Survey:
         return edges.survey(matrix)
 
-    def layout(self, matrix: Sparse, *, symmetric: bool) -> Layout:
-        return CudaLayout(self, matrix, symmetric=symmetric)
+    def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
+        return CudaLayout(self, matrix, symmetric=symmetric, largest=largest)
 
     def inner(self, a: Array, b: Array) -> Array:
         (p, n), q = a.shape, len(b)

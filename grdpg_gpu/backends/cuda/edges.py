@@ -22,7 +22,7 @@ def _runs(n: int) -> tuple[int, int]:
 
 
 def partition(
-    rows: Array, columns: Array, weights: Array | None, n_rows: int, mirror: bool, loops: bool
+    rows: Array, columns: Array, weights: Array | None, held: range, mirror: bool, loops: bool
 ) -> Iterator[Entries]:
     if not len(rows):
         return
@@ -37,7 +37,9 @@ def partition(
     n_runs, run = _runs(len(rows))
     dtype = _value_type(weights)
     kernel = ("edges.cu", "select_rows", (dtype,), blocks_for(n_runs * WARP))
-    for low, high in pairwise(sorted({0, *cuts, n_rows})):
+    for low, high in pairwise(
+        sorted({held.start, *(cut for cut in cuts if cut in held), held.stop})
+    ):
         edges = (rows, columns, weights, len(rows), run, *map(np.int32, (low, high, mirror, loops)))
         counts = cupy.empty(n_runs, np.int64)
         launch(*kernel, *edges, counts, None, None)

@@ -23,6 +23,16 @@ def current_device() -> int:
         return 0
 
 
+def device_in_turn(local_rank: int) -> int:
+    """The device of one of a machine's processes. With none to be had, ``problem`` says why."""
+    try:
+        import cupy
+
+        return local_rank % max(1, cupy.cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):
+        return 0
+
+
 @cache
 def problem(device: int) -> str | None:
     """Compile and run a kernel and a matrix product; return why that failed, with the fix."""

@@ -109,8 +109,10 @@ class Panels:
 
 
 class CudaLayout(Layout):
-    def __init__(self, backend: Backend, matrix: Sparse, *, symmetric: bool) -> None:
-        super().__init__(matrix)
+    def __init__(
+        self, backend: Backend, matrix: Sparse, *, symmetric: bool, largest: float | None = None
+    ) -> None:
+        super().__init__(matrix, largest)
         self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
         self._arranged: dict[tuple[bool, int], Panels] = {}
 

@@ -1,0 +1,86 @@
+"""Spreads a matrix over processes, each of which keeps the entries of one range of rows.
+
+A process's matrix has the whole shape, and its other rows are empty. So rows and columns have the
+same numbers everywhere.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends import Array, Backend, Communicator, Sparse
+from grdpg_gpu.backends.assembly import assemble
+
+_ROW_WORK = 8  # in entries: a row's part in orthogonalisation
+_EDGES_AT_ONCE = 2**19
+
+
+def balanced(comm: Communicator, counts: np.ndarray) -> range:
+    """This process's rows, given every row's number of entries, so that all have equal work."""
+    work = np.cumsum(counts + _ROW_WORK, dtype=np.int64)
+    middles = work - (counts + _ROW_WORK) // 2
+    total = int(work[-1]) if len(work) else 0
+    wanted = comm.even_share(total)
+    return range(*middles.searchsorted([wanted.start, wanted.stop]).tolist())
+
+
+def keep_rows(backend: Backend, matrix: Sparse, held: range) -> Sparse:
+    """Copy the entries of some rows."""
+    start, stop = int(matrix.offsets[held.start]), int(matrix.offsets[held.stop])
+    values = None if matrix.values is None else matrix.values[start:stop].copy()
+    offsets = backend.xp.clip(matrix.offsets, start, stop) - start
+    return Sparse(offsets, matrix.columns[start:stop].copy(), values, matrix.shape)
+
+
+def assemble_shares(
+    backend: Backend, comm: Communicator, edges: list[Array], shape: tuple[int, int], *,
+    mirror: bool, held: range | None = None, **options: Any,
+) -> tuple[Sparse, range | None]:  # fmt: skip
+    """``assemble`` the rows, columns and weights (or None) that the processes have between them.
+
+    Empties ``edges``, to free them early. Returns this process's matrix, and the rows it holds:
+    those asked for or a balanced share, and None if it is alone.
+    """
+    if comm.size > 1:
+        edges[:] = [None if column is None else backend.to_host(column) for column in edges]
+        if held is None:
+            held = balanced(comm, comm.combined(_count(edges[: 1 + mirror], shape[0])))
+        edges[:] = _deliver(comm, edges, held, mirror)
+    rows, columns, weights = (None if part is None else backend.asarray(part) for part in edges)
+    edges.clear()
+    matrix = assemble(backend, rows, columns, weights, shape, mirror=mirror, held=held, **options)
+    if any(comm.allgather(matrix.values is not None)) and matrix.values is None:
+        matrix = replace(matrix, values=backend.xp.ones(matrix.n_entries, weights.dtype))  # type: ignore[union-attr]
+    return matrix, held
+
+
+def _count(ends: list[np.ndarray], n: int) -> np.ndarray:
+    counts, step = np.zeros(n, np.int64), max(n, _EDGES_AT_ONCE)
+    for end in ends:
+        for start in range(0, len(end), step):
+            counts += np.bincount(end[start : start + step], minlength=n)
+    return counts
+
+
+def _deliver(comm: Communicator, edges: list[Any], held: range, mirror: bool) -> list[Any]:
+    """Send each edge to the holder of its row and, with ``mirror``, to that of its column."""
+    from grdpg_gpu.graph.names import GrowingArray
+
+    ranks = np.arange(comm.size, dtype=np.min_scalar_type(comm.size))
+    holders = np.repeat(ranks, comm.allgather(len(held)))
+    given = [column for column in edges if column is not None]
+    received = [GrowingArray(column.dtype) for column in given]
+    for start in range(0, max(comm.allgather(len(edges[0]))), _EDGES_AT_ONCE):
+        batch = [column[start : start + _EDGES_AT_ONCE] for column in given]
+        to, picked = holders.take(batch[0]), np.arange(len(batch[0]))
+        if mirror:
+            other = holders.take(batch[1])
+            twice = np.flatnonzero(other != to)
+            to, picked = np.concatenate([to, other[twice]]), np.concatenate([picked, twice])
+        ends = np.cumsum(np.bincount(to, minlength=comm.size))
+        groups = np.split(picked.take(np.argsort(to, kind="stable")), ends[:-1])
+        for parcel in comm.alltoall([[column.take(g) for column in batch] for g in groups]):
+            for kept, column in zip(received, parcel, strict=True):
+                kept.append(column)
+    return [*(kept.take() for kept in received), None][:3]
