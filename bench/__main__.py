@@ -12,6 +12,7 @@ BENCHMARKS = {
     "models": "samplers, ellipses, memberships and posteriors",
     "equality": "the size and power of the two-graph test",
     "events": "links and anomalies",
+    "mpi": "memory, speed and traffic of several processes against one",
     "talk": "draw the simulation figures",
     "report": "the report and the plots on a million nodes",
     "gpu": "the test suite, compute-sanitizer and the benchmark, on a GPU",

@@ -2,30 +2,55 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import cached_property, reduce
+
+import numpy as np
 
 from grdpg_gpu.backends import Communicator
+from grdpg_gpu.graph import Graph
+
+# Python 3.11 computes a cached property for one instance at a time, so ranks could not meet in it.
+for _member in vars(Graph).values():
+    if isinstance(_member, cached_property):
+        _member.lock = nullcontext()
 
 
 class Rank(Communicator):
     def __init__(self, rank, slots, barrier):
         self.rank, self.size, self._slots, self._barrier = rank, len(slots), slots, barrier
 
-    def allgather(self, item):
-        self._slots[self.rank] = item.copy() if hasattr(item, "copy") else item
+    def alltoall(self, items):
+        self._slots[self.rank] = [x.copy() if hasattr(x, "copy") else x for x in items]
         self._barrier.wait()
-        items = list(self._slots)
+        received = [sent[self.rank] for sent in self._slots]
         self._barrier.wait()
-        return items
+        return received
 
-    def allreduce(self, array):
-        return sum(self.allgather(array))
+    def join(self, part, n):
+        whole = np.concatenate(self.allgather(part), axis=-1)
+        assert whole.shape[-1] == n
+        return whole
 
-    def broadcast(self, item):
-        return self.allgather(item)[0]
+    def fold(self, whole, n_local, operation="add"):
+        first = sum(self.allgather(n_local)[: self.rank])
+        return reduce(getattr(np, operation), self.allgather(whole))[..., first : first + n_local]
 
 
 def on_ranks(size, work):
     """Return ``work(comm)`` from each rank."""
     slots, barrier = [None] * size, threading.Barrier(size, timeout=60)
+    errors = []
+
+    def play(rank):
+        try:
+            return work(Rank(rank, slots, barrier))
+        except Exception as error:
+            errors.append(error)
+            barrier.abort()
+
     with ThreadPoolExecutor(size) as pool:
-        return list(pool.map(work, (Rank(rank, slots, barrier) for rank in range(size))))
+        results = list(pool.map(play, range(size)))
+    if errors:
+        raise errors[0]
+    return results

@@ -16,6 +16,7 @@ from grdpg_gpu.cli import (
     doctor,
     embed,
     info,
+    launch,
     links,
     memberships,
     place,
@@ -51,12 +52,14 @@ def _show_version(asked: bool) -> None:
 
 
 def _grdpg(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Signed spectral embedding and clustering of large graphs, on GPUs and CPUs."""
+    launch.check_command(context.invoked_subcommand)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -100,6 +103,7 @@ def _explain(error: Exception) -> str:
 
 def main() -> None:
     stop_at_once_on_signals()
-    code = run()
+    with launch.one_voice():
+        code = run()
     gc.freeze()  # Collecting Numba's objects on the way out takes a tenth of a second.
-    sys.exit(code)
+    sys.exit(launch.exit_code(code))

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import grdpg_gpu as gg
+from grdpg_gpu.cli.launch import all_processes
 from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
 from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary, counted, listed
@@ -43,21 +44,24 @@ def cluster(
 
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
-    outputs.check(inputs.files())
-    saved = inputs.saved()
-    if saved and preparation != Preparation():
-        raise InputError("A saved embedding is clustered as it is. Give the graph to change it.")
-    graph = saved.graph if saved else preparation.apply(inputs.read())
-    result = gg.cluster(
-        saved or graph,
-        n_clusters,
-        method=method,
-        n_components=n_components,
-        matrix=matrix,
-        kmeans=kmeans,
-        backend=inputs.backend,
-        random_state=seed,
-    )
+    with all_processes(preparation.given()) as comm:
+        outputs.check(inputs.files())
+        saved = inputs.saved()
+        if saved and preparation != Preparation():
+            raise InputError(
+                "A saved embedding is clustered as it is. Give the graph to change it."
+            )
+        graph = saved.graph if saved else preparation.apply(inputs.read(comm))
+        result = gg.cluster(
+            saved or graph,
+            n_clusters,
+            method=method,
+            n_components=n_components,
+            matrix=matrix,
+            kmeans=kmeans,
+            backend=inputs.backend,
+            random_state=seed,
+        )
     values, right_values = {"cluster": result.labels}, {"cluster": result.right_labels}
     if probabilities:
         values |= numbered("p", result.probabilities, first=0)

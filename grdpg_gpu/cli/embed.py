@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import grdpg_gpu as gg
+from grdpg_gpu.cli.launch import all_processes
 from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
 from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary
@@ -48,27 +49,28 @@ def embed(
     """Write each node's position: node,x1,…,xd. As Parquet, that is a saved embedding."""
     from grdpg_gpu.embedding.tables import numbered, position_columns
 
-    outputs.check(inputs.files())
-    graph = preparation.apply(inputs.read())
-    if errors:
-        from grdpg_gpu.inference.alignment import check_undirected
-        from grdpg_gpu.inference.uncertainty import check_covered
+    with all_processes(preparation.given()) as comm:
+        outputs.check(inputs.files())
+        graph = preparation.apply(inputs.read(comm))
+        if errors:
+            from grdpg_gpu.inference.alignment import check_undirected
+            from grdpg_gpu.inference.uncertainty import check_covered
 
-        check_undirected("--errors", graph)
-        check_covered("--errors", matrix, order, graph.weighted, n_components)
-    result = gg.embed(
-        graph,
-        n_components,
-        matrix=matrix,
-        order=order,
-        dimension=dimension,
-        tau=tau,
-        scaled=scaled,
-        tol=tol,
-        dtype=dtype,
-        backend=inputs.backend,
-        random_state=seed,
-    )
+            check_undirected("--errors", graph)
+            check_covered("--errors", matrix, order, graph.weighted, n_components)
+        result = gg.embed(
+            graph,
+            n_components,
+            matrix=matrix,
+            order=order,
+            dimension=dimension,
+            tau=tau,
+            scaled=scaled,
+            tol=tol,
+            dtype=dtype,
+            backend=inputs.backend,
+            random_state=seed,
+        )
     more = numbered("se", gg.standard_errors(result)) if errors else {}
     summary = Summary().add_graph(graph).add_embedding(result)
     outputs.write(position_columns(result, **more), summary, saving=result)

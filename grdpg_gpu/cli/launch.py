@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import TYPE_CHECKING
@@ -25,6 +26,13 @@ def one_voice() -> Iterator[None]:
         return
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
         yield
+
+
+def exit_code(code: int) -> int:
+    """A launcher may kill the job at the first failure, so give the first process time to speak."""
+    if code and launcher.place().rank:
+        time.sleep(1)
+    return code
 
 
 def check_command(name: str | None) -> None:

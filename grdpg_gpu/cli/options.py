@@ -108,19 +108,19 @@ class Inputs:
             )
         return load(self.edges[0], backend=self.backend)
 
-    def options(self) -> dict[str, Any]:
+    def options(self, comm: Any = None) -> dict[str, Any]:
         """The keywords of the reader."""
-        from grdpg_gpu.backends import get_backend
+        from grdpg_gpu.backends import as_communicator, get_backend
 
         if self.unweighted and self.weight is not None:
             raise InputError("Give --weight or --unweighted, not both.")
-        get_backend(self.backend)  # Fails before a long read, not after it.
+        get_backend(self.backend, comm=as_communicator(comm))  # Fails before a long read.
         options = {k: v for k, v in vars(self).items() if k not in ("edges", "unweighted")}
         options["weight"] = False if self.unweighted else self.weight
         options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter
         return options
 
-    def read(self) -> "Graph":
+    def read(self, comm: Any = None) -> "Graph":
         from grdpg_gpu.readers import read_graph
 
         if any(x is not None for x in (self.time, self.since, self.until, self.format)):
@@ -129,7 +129,8 @@ class Inputs:
             events = read_events(self.edges, **self.options())
             return events.to_graph(symmetrize=self.symmetrize, backend=self.backend)
         known = inspect.signature(read_graph).parameters
-        return read_graph(self.edges, **{k: v for k, v in self.options().items() if k in known})
+        options = {k: v for k, v in self.options(comm).items() if k in known}
+        return read_graph(self.edges, comm=comm, **options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,9 @@ class Preparation:
         bool, _option("--augment-diagonal", help="Put degree / (n − 1) on the diagonal.")
     ] = False
 
+    def given(self) -> list[str]:
+        return [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]
+
     def apply(self, graph: "Graph") -> "Graph":
         if self.largest_component:
             graph = gg.largest_component(graph)

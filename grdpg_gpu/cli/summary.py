@@ -22,8 +22,9 @@ class Summary:
         loops = [f"Dropped {counted(graph.n_loops, 'self-loop')}."] if graph.n_loops else []
         nodes, edges = counted(graph.n_nodes, "node"), counted(graph.n_edges, "edge")
         read = "Read a saved embedding of" if is_saved(graph) else "Read"
+        shared = f", on {graph.comm.size} processes" * (graph.comm.size > 1)
         return self.add(
-            f"{read} {nodes} and {edges}: {kind_of(graph)}.",
+            f"{read} {nodes} and {edges}{shared}: {kind_of(graph)}.",
             [*loops, *graph.notes],
             n_nodes=graph.n_nodes,
             n_edges=graph.n_edges,
@@ -55,7 +56,7 @@ class Summary:
 def is_saved(graph: Any) -> bool:
     from grdpg_gpu.embedding.outline import Outline
 
-    return isinstance(graph, Outline)
+    return isinstance(graph, Outline) and not graph.n_processes
 
 
 def kind_of(graph: Any) -> str:

@@ -19,7 +19,7 @@ class Spectrum:
     values: np.ndarray
     """Signed eigenvalues or, for a directed or bipartite graph, singular values."""
     vectors: Array
-    """This process's part of (count, n) unit vectors, of either sign, in the type in which the solve finished."""
+    """(count, n_local) unit vectors, of either sign, in the type in which the solve finished."""
     right_vectors: Array | None
     next_value: float
     """The first value left out, roughly; the true one is no further from those kept."""

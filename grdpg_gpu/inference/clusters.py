@@ -14,7 +14,7 @@ from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.embed import positions_of
-from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.embedding.outline import Outline, standing_alone
 from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.canonical import frame_of
@@ -34,7 +34,7 @@ from grdpg_gpu.inference.rows import (
     on_sphere,
     renumbered,
 )
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.readers import as_share, collective
 from grdpg_gpu.solvers.kmeans import N_STARTS
 from grdpg_gpu.solvers.kmeans import kmeans as native_kmeans
 from grdpg_gpu.solvers.mixture import fit_mixture
@@ -89,6 +89,7 @@ class Clustering(Tabular):
         return node_columns(self.nodes, self.right_nodes, left, right)
 
 
+@collective
 def cluster(
     graph: Any,
     n_clusters: int | None = None,
@@ -100,6 +101,7 @@ def cluster(
     directed: bool | None = None,
     backend: str | Backend = "auto",
     random_state: int = 0,
+    comm: Any = None,
 ) -> Clustering:
     """Group nodes that connect alike, whether to each other or to other groups.
 
@@ -123,6 +125,8 @@ def cluster(
         How to read an input that is not yet a ``Graph``.
     backend
         ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    comm
+        An mpi4py communicator, all of whose processes make this call. Each gets the whole result.
 
     Examples
     --------
@@ -137,9 +141,12 @@ def cluster(
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
     if kmeans == "cuml" and backend == "auto":
         backend = "cuda"
-    graph = given.graph if given else as_graph(graph, backend=backend, directed=directed)
+    graph = given.graph if given else graph
+    if not isinstance(graph, Outline):  # Without edges there is little to share.
+        graph = as_share(graph, comm, backend=backend, directed=directed)
     graph = graph.on(backend)
     if kmeans == "cuml":
+        graph.check_whole("cuML's k-means")
         kmeans_class(graph.backend)
     if k and k > graph.adjacency.shape[0]:
         raise InputError(
@@ -156,8 +163,10 @@ def cluster(
                     f"A few weights dominate, so all were raised to the power {power:.2g}."
                 )
             start, k = recipe.begin(graph, k, seed)
-            found = recipe.finish(start, k, partial(_kmeans, graph.backend, k, kmeans, seed), seed)
+            found = recipe.finish(start, k, partial(_kmeans, graph, k, kmeans, seed), seed)
             embedding: Any = partial(_first_embedding, start)
+            if graph.comm.size > 1:  # Later, the other processes would not be there to ask.
+                embedding = embedding()
         else:
             embedding = given or _embed(graph, k, method, n_components, matrix, seed)
             notes += [] if given else embedding.notes
@@ -166,7 +175,7 @@ def cluster(
                 found, k, probabilities = _mixture(graph, sides, k, seed)
             else:
                 k = k or embedding.n_components
-                labeller = partial(_kmeans, graph.backend, k, kmeans, seed)
+                labeller = partial(_kmeans, graph, k, kmeans, seed)
                 found = (_refined if method == "auto" else label_rows)(graph, sides, k, labeller)
         if n_clusters is None:
             most = ", the most that is chosen: there may be more" * (k == MAX_DIMENSION)
@@ -191,12 +200,12 @@ def _check_options(n_clusters: Any, method: str, kmeans: str, random_state: Any)
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
 
 
-def _kmeans(backend: Backend, k: int, kind: str, seed: int, coordinates: Array) -> Array:
-    k = min(k, coordinates.shape[1])
+def _kmeans(graph: Graph, k: int, kind: str, seed: int, coordinates: Array) -> Array:
+    backend, k = graph.backend, min(k, graph.comm.total(coordinates.shape[1]))
     with progress.task("Clustering"):
         if kind == "cuml":
             return cuml_labels(backend, coordinates, k, n_starts=N_STARTS, seed=seed)
-        return native_kmeans(backend, coordinates, k, seed=seed).labels
+        return native_kmeans(backend, coordinates, k, seed=seed, comm=graph.comm).labels
 
 
 def _first_embedding(start: recipe.Start) -> Embedding:
@@ -206,8 +215,8 @@ def _first_embedding(start: recipe.Start) -> Embedding:
         left, right = positions_of(graph, found, True, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
-        left, right, values, found.convergence, graph, matrix, found.order, True, found.tau,
-        tol,
+        left, right, values, found.convergence, standing_alone(graph), matrix, found.order, True,
+        found.tau, tol,
     )  # fmt: skip
 
 
@@ -232,10 +241,11 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
     values = np.array(embedding.eigenvalues.tolist())
     scales = np.sqrt(abs(values)) if embedding.scaled else np.ones(len(values))
     inverses = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
+    sides = zip((embedding.positions, embedding.right_positions), graph.spaces, strict=True)
+    parts = [side[space.rows] for side, space in sides if side is not None]
     vectors = [
-        backend.asarray(backend.asarray(side).T * backend.asarray(inverses[:, None]), side.dtype)
-        for side in (embedding.positions, embedding.right_positions)
-        if side is not None
+        backend.asarray(backend.asarray(part).T * backend.asarray(inverses[:, None]), part.dtype)
+        for part in parts
     ]
     # By default each side of a bipartite graph takes its own mean degree; tau records the left's.
     own_means = (
@@ -273,13 +283,16 @@ def _mixture(
 
     def labeller(coordinates: Array) -> Array:
         nonlocal k
-        most_k = None if k else min(MAX_DIMENSION, coordinates.shape[1])
+        n_points = graph.comm.total(coordinates.shape[1])
+        most_k = None if k else min(MAX_DIMENSION, n_points)
         # A position is a sum over a node's edges: its relative variance is one over their number.
-        noise = min(1, coordinates.shape[1] / (graph.n_edges * (1 + graph.symmetric)))
+        noise = min(1, n_points / (graph.n_edges * (1 + graph.symmetric)))
         with progress.task("Fitting the mixture"):
-            fit = fit_mixture(backend, coordinates, k or 1, most_k=most_k, noise=noise, seed=seed)
+            fit = fit_mixture(
+                backend, coordinates, k or 1, most_k=most_k, noise=noise, seed=seed, comm=graph.comm
+            )
         k = len(fit.probabilities)
-        posteriors.append(fit.probabilities)
+        posteriors.append(graph.comm.join(fit.probabilities, n_points))
         return fit.labels
 
     labels = [label_sound(backend, rows, labeller) for rows in sides]

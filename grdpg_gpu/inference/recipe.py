@@ -55,9 +55,10 @@ def tempered(graph: Graph) -> tuple[Graph, float]:
     xp, values = graph.backend.xp, graph.adjacency.values
     if values is None or not graph.n_edges:
         return graph, 1.0
-    enough = min(len(values) / 2, 16 * graph.adjacency.shape[0])
+    enough = min(graph.n_entries / 2, 16 * graph.adjacency.shape[0])
     sizes, power = abs(values) / graph.layout.unit, 1.0
-    while float(sizes.sum()) ** 2 < enough * float((sizes * sizes).sum()):
+    total = graph.comm.total
+    while total(float(sizes.sum())) ** 2 < enough * total(float((sizes * sizes).sum())):
         power *= 0.75
         sizes = abs(values) ** power / graph.layout.unit**power
     if power == 1:
@@ -75,7 +76,7 @@ def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
             found = _down_to_gap(found)
             return Start(graph, matrix, None, _TOL, found), len(found.values)
         k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
-    tol = _ROUGH_TOL if graph.adjacency.n_entries >= _LARGE else _TOL
+    tol = _ROUGH_TOL if graph.n_entries >= _LARGE else _TOL
     return _first(graph, matrix, k, tol, seed), k
 
 
@@ -138,7 +139,7 @@ def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
         if _settles(start, first):
             return
     # With so many clusters, a large graph's second solve takes longest of all and seldom wins.
-    if k <= _MOST_EXTRA_VECTORS or graph.adjacency.n_entries < _LARGE:
+    if k <= _MOST_EXTRA_VECTORS or graph.n_entries < _LARGE:
         yield _second(graph, k, n_components, seed)
 
 
@@ -176,7 +177,7 @@ def _is_enough(start: Start) -> bool:
         return True
     if graph.directed:  # What is noise in A may be signal in A + Aᵀ, where degrees are doubled.
         return False
-    is_large = matrix == "regularized" and graph.adjacency.n_entries >= _LARGE
+    is_large = matrix == "regularized" and graph.n_entries >= _LARGE
     return is_large and following < 1.1 * _noise_edge(graph)
 
 
@@ -184,7 +185,9 @@ def _noise_edge(graph: Graph) -> float:
     """The norm of the regularized matrix's noise, were edges placed by the degrees alone."""
     values, unit = graph.adjacency.values, graph.layout.unit
     total = float(graph.degrees.sum()) / unit
-    squares = total if values is None else float(((values / unit) ** 2).sum(dtype=np.float64))
+    squares = total
+    if values is not None:
+        squares = graph.comm.total(float(((values / unit) ** 2).sum(dtype=np.float64)))
     sums = (float(((d / (d + d.mean())) ** 2).sum()) for d in (graph.degrees, graph.right_degrees))
     return sum((part * squares) ** 0.5 / total for part in sums)
 

@@ -2,7 +2,7 @@
 
 A node of cluster a draws the cluster of each of its neighbours from row a of a table. A directed
 graph has one table for each direction, and a bipartite graph one for each side. Labels come as a
-list, with one array for each side.
+list, with one array for each side. The public methods take and give them whole.
 """
 
 from functools import partial
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Fused
+from grdpg_gpu.backends import Array, Backend, Communicator, Fused
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.kmeans import row_sums
 
@@ -35,19 +35,22 @@ class BlockModel:
         if not graph.symmetric:
             self._views.append(_View(last, 0, True, _weight_scale(graph, transpose=True)))
 
+    def _own(self, labels: list[Array]) -> list[Array]:
+        return [space.own(side) for space, side in zip(self._graph.spaces, labels, strict=False)]
+
     def _one_hot(self, labels: list[Array]) -> list[Array]:
         clusters = self._graph.backend.xp.arange(self._k, dtype=np.int32)[:, None]
         return [(side == clusters).astype(np.float32) for side in labels]
 
     def _count(self, view: _View, members: list[Array], out: Array) -> np.ndarray:
         """Put each node's neighbours per cluster in ``out``, and return each cluster's."""
-        backend, layout = self._graph.backend, self._graph.layout
-        layout.multiply(members[view.other], out, Fused(left=view.scale), transpose=view.transpose)
-        return backend.to_host(backend.inner(members[view.side], out))
+        graph = self._graph
+        graph.multiply(members[view.other], out, Fused(left=view.scale), transpose=view.transpose)
+        return graph.spaces[view.side].inner_on_host(members[view.side], out)
 
     def tables(self, labels: list[Array]) -> list[np.ndarray]:
         """Count the edges from each cluster to each, once for each view."""
-        members, xp = self._one_hot(labels), self._graph.backend.xp
+        members, xp = self._one_hot(self._own(labels)), self._graph.backend.xp
         return [self._count(v, members, xp.empty_like(members[v.side])) for v in self._views]
 
     def log_likelihood(self, labels: list[Array]) -> float:
@@ -62,6 +65,7 @@ class BlockModel:
     def refine(self, labels: list[Array]) -> list[Array]:
         """Run damped mean-field EM. No cluster is emptied, and the label −1 stays."""
         backend, xp, k = self._graph.backend, self._graph.backend.xp, self._k
+        comm, labels = self._graph.comm, self._own(labels)
         members = self._one_hot(labels)
         counts = [xp.empty_like(members[view.side]) for view in self._views]
         n_used = self._n_used(labels)
@@ -71,29 +75,35 @@ class BlockModel:
                 table = self._count(view, members, out) + 1 / k
                 logs = np.log(table / table.sum(axis=1, keepdims=True))
                 terms[view.side].append((backend.asarray(logs, np.float32), out))
-            moved = list(map(partial(_update, backend), labels, members, terms))
+            moved = list(map(partial(_update, backend, comm), labels, members, terms))
             if self._n_used(moved) < n_used:
                 break
             n_changed = sum(int((a != b).sum()) for a, b in zip(labels, moved, strict=True))
             labels = moved
-            if n_changed <= _SETTLED * self._graph.n_nodes:
+            if comm.total(n_changed) <= _SETTLED * self._graph.n_nodes:
                 break
-        return labels
+        return [space.join(side) for space, side in zip(self._graph.spaces, labels, strict=False)]
 
     def _n_used(self, labels: list[Array]) -> int:
         xp = self._graph.backend.xp
         used = xp.zeros((len(labels), self._k + 1), bool)
         for row, side in zip(used, labels, strict=True):
             row[side + 1] = True
-        return int(used.sum())
+        used = self._graph.backend.to_host(used).astype(np.int64)
+        return int(np.count_nonzero(self._graph.comm.allreduce(used)))
 
 
 def _update(
-    backend: Backend, labels: Array, members: Array, terms: list[tuple[Array, Array]]
+    backend: Backend,
+    comm: Communicator,
+    labels: Array,
+    members: Array,
+    terms: list[tuple[Array, Array]],
 ) -> Array:
     """Move ``members`` half way to the posterior, and return the likeliest clusters."""
     xp, (k, n) = backend.xp, members.shape
-    prior = backend.asarray(np.log(row_sums(backend, members) + 1e-30)[:, None], np.float32)
+    sizes = comm.allreduce(row_sums(backend, members))
+    prior = backend.asarray(np.log(sizes + 1e-30)[:, None], np.float32)
     numbers = xp.arange(1, k + 1, dtype=np.float32)[:, None]
     likeliest = xp.empty_like(labels)
 
@@ -119,7 +129,10 @@ def _weight_scale(graph: Graph, *, transpose: bool) -> Array | None:
         return None
     xp, matrix = graph.backend.xp, graph.adjacency
     if transpose:
-        counts, totals = xp.bincount(matrix.columns, minlength=matrix.shape[1]), graph.right_degrees
+        counts = xp.zeros(matrix.shape[1], np.int64)
+        if matrix.n_entries:
+            counts = xp.bincount(matrix.columns, minlength=matrix.shape[1])
+        counts, totals = graph.comm.combined(counts), graph.right_degrees
     else:
-        counts, totals = xp.diff(matrix.offsets), graph.degrees
+        counts, totals = map(graph.spaces[0].own, (xp.diff(matrix.offsets), graph.degrees))
     return (counts / xp.maximum(totals / graph.layout.unit, 1e-28)).astype(np.float32)

@@ -12,6 +12,7 @@ from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference.reach import spread_labels
 from grdpg_gpu.inference.refinement import BlockModel
 from grdpg_gpu.solvers.kmeans import squared_lengths
+from grdpg_gpu.solvers.operators import Space
 
 Labeller = Callable[[Array], Array]
 """Takes ``(d, n)`` coordinates to ``(n,)`` int32 labels."""
@@ -25,14 +26,15 @@ class Basis(NamedTuple):
     tau: float | None
     tol: float
     values: np.ndarray
-    vectors: list[Array]  # (d, n) unit vectors: the left ones, then any right ones
+    vectors: list[Array]  # (d, n_local) unit vectors: the left ones, then any right ones
 
 
 class Rows(NamedTuple):
     """The points of one side of a graph."""
 
-    coordinates: Array  # (d, n)
+    coordinates: Array  # (d, n_local)
     sound: Array  # (n,) bool: whether the point stands above the solver's error
+    space: Space
 
 
 class Labelling(NamedTuple):
@@ -55,10 +57,10 @@ def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
             vectors = vectors[graph.backend.asarray(used)]
         coordinates = vectors * graph.backend.asarray(scales[:, None], vectors.dtype)
         sound = _sound(basis._replace(values=basis.values[used]), operator, coordinates, side)
-        sides.append(Rows(coordinates, sound))
+        sides.append(Rows(coordinates, sound, graph.spaces[side]))
     if graph.directed:
-        joined = xp.concatenate([rows.coordinates * rows.sound for rows in sides])
-        return [Rows(joined, sides[0].sound | sides[1].sound)]
+        joined = xp.concatenate([rows.coordinates * rows.space.own(rows.sound) for rows in sides])
+        return [Rows(joined, sides[0].sound | sides[1].sound, graph.spaces[0])]
     return sides
 
 
@@ -69,7 +71,8 @@ def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> A
     eigenvectors, in a small component or far from the kept ones, fails there by the eigenvalue gap.
     """
     backend, xp = basis.graph.backend, basis.graph.backend.xp
-    lengths, tol = squared_lengths(backend, x), max(basis.tol, 1e-5)
+    space = basis.graph.spaces[side]
+    lengths, tol = space.join(squared_lengths(backend, x)), max(basis.tol, 1e-5)
     if operator is None:  # Without edges, only length tells: the error may gather on a few rows.
         return lengths > min(len(lengths) * tol**2, tol) * lengths.mean()
     values = basis.values / operator.unit
@@ -81,7 +84,7 @@ def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> A
     testable = abs(values) * tol > np.finfo(x.dtype).eps * abs(values).max()
     inverses = np.divide(1, values, out=np.zeros_like(values), where=testable)
     inverses, testable = (backend.asarray(a[:, None], x.dtype) for a in (inverses, testable))
-    errors = xp.empty_like(lengths)
+    errors = xp.empty(space.n_local, lengths.dtype)
 
     def measure(chunk: slice) -> None:
         error = image[:, chunk] * inverses
@@ -90,12 +93,14 @@ def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> A
         errors[chunk] = error.sum(axis=0)
 
     list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
+    errors = space.join(errors)
     excess = errors - tol * lengths
     sound = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
     if sound.all() or basis.graph.has_negative_weights:
         return sound
     # One row of noise can pass by chance, but not together with its neighbours.
-    return sound & (_step(basis.graph, operator, excess[None].astype(x.dtype), side)[0] <= 0)
+    nearby = _step(basis.graph, operator, space.own(excess)[None].astype(x.dtype), side)
+    return sound & (space.join(nearby[0]) <= 0)
 
 
 def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
@@ -105,7 +110,7 @@ def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
         operator.apply(x, image)
         return image
     there, back = (operator.apply_transpose, operator.apply)[:: -1 if side else 1]
-    between = graph.backend.xp.empty((len(x), operator.layout.shape[1 - side]), x.dtype)
+    between = graph.spaces[1 - side].empty(len(x), x.dtype)
     there(x, between)
     back(between, image)
     return image
@@ -128,12 +133,12 @@ def label_rows(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> L
 
 def label_sound(backend: Backend, rows: Rows, labeller: Labeller) -> Array:
     if rows.sound.all():
-        return labeller(rows.coordinates)
-    kept = backend.xp.flatnonzero(rows.sound)
-    labels = backend.xp.full(len(rows.sound), -1, np.int32)
-    if len(kept):
+        return rows.space.join(labeller(rows.coordinates))
+    kept = backend.xp.flatnonzero(rows.space.own(rows.sound))
+    labels = backend.xp.full(rows.space.n_local, -1, np.int32)
+    if rows.sound.any():
         labels[kept] = labeller(rows.coordinates.take(kept, axis=1))
-    return labels
+    return rows.space.join(labels)
 
 
 def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
@@ -142,7 +147,7 @@ def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
     joined = graph.backend.xp.concatenate(labels)
     n_missing = int((joined < 0).sum())
     if n_missing:
-        spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k)
+        spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k, graph.comm)
         n_missing -= int((joined < 0).sum())
     n_left = len(labels[0])
     return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], n_missing)

@@ -23,11 +23,15 @@ class Space:
     def empty(self, count: int, dtype: type | np.dtype) -> Array:
         return self.backend.xp.empty((count, self.n_local), dtype)
 
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + self.n_local)
+
     def own(self, whole: Array) -> Array:
         """This process's part of vectors of full length."""
         if self.n_local == self.n:
             return whole
-        return self.backend.asarray(whole[..., self.first_row : self.first_row + self.n_local])
+        return self.backend.asarray(whole[..., self.rows])
 
     def join(self, part: Array) -> Array:
         """The vectors of which each process has its part."""

@@ -76,6 +76,7 @@ class Device:
     def synchronize(self):
         machine.synchronise()
 
+    pci_bus_id = property(lambda self: f"0000:{self.id:02x}:00.0")
     mem_info = property(_memory)
     attributes = property(_asking(lambda: _ATTRIBUTES))
     compute_capability = property(_asking(lambda: "90"))
