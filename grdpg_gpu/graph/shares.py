@@ -42,6 +42,7 @@ def assemble_shares(
     Empties ``edges``, to free them early. Returns this process's matrix, and the rows it holds:
     those asked for or a balanced share, and None if it is alone.
     """
+    free = comm.size > 1 and held is None
     if comm.size > 1:
         edges[:] = [None if column is None else backend.to_host(column) for column in edges]
         if held is None:
@@ -52,7 +53,24 @@ def assemble_shares(
     matrix = assemble(backend, rows, columns, weights, shape, mirror=mirror, held=held, **options)
     if any(comm.allgather(matrix.values is not None)) and matrix.values is None:
         matrix = replace(matrix, values=backend.xp.ones(matrix.n_entries, weights.dtype))  # type: ignore[union-attr]
-    return matrix, held
+    del rows, columns, weights
+    return _rebalanced(backend, comm, matrix, held) if free and held is not None else (matrix, held)
+
+
+def _rebalanced(
+    backend: Backend, comm: Communicator, matrix: Sparse, held: range
+) -> tuple[Sparse, range | None]:
+    """Rows were dealt before repeated edges were merged. Deal them again if that repays it."""
+    counts = comm.combined(np.diff(backend.to_host(matrix.offsets)).astype(np.int64))
+    better = balanced(comm, counts)
+    now, then = (
+        max(comm.allgather(int(counts[rows.start : rows.stop].sum()) + _ROW_WORK * len(rows)))
+        for rows in (held, better)
+    )
+    if now <= 1.1 * then:
+        return matrix, held
+    edges = [matrix.rows(backend.xp), matrix.columns, matrix.values]
+    return assemble_shares(backend, comm, edges, matrix.shape, mirror=False, held=better)
 
 
 def _count(ends: list[np.ndarray], n: int) -> np.ndarray:

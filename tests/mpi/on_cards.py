@@ -16,9 +16,9 @@ group, counts = None, {"groups": 0}
 
 
 class NcclCommunicator:
-    """Takes its arguments as ``cupyx.distributed`` passes them to the real one."""
+    """Has the signatures of CuPy 14.2's, which does not load without the library."""
 
-    def __init__(self, ndev, commId, rank, /):
+    def __init__(self, ndev, commId, rank, config=None):
         assert (ndev, commId, rank) == (WORLD.size, b"name from 0", WORLD.rank)
         assert len(set(WORLD.allgather(stand_in.machine.thread.device))) == ndev
 

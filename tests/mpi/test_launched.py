@@ -19,12 +19,13 @@ from tests.planted import block_graph
 needs_mpi = pytest.mark.skipif(
     not (MPIEXEC and find_spec("mpi4py")), reason="needs mpi4py and mpiexec"
 )
+RATES = [[1, 9, 1], [9, 1, 1], [1, 1, 12]]
 MAIN = "from grdpg_gpu.cli import main\nmain()"
 
 
 def write_parts(size):
     """Two parts, of which the second is tiny."""
-    matrix, _ = block_graph([size] * 3, [[1, 9, 1], [9, 1, 1], [1, 1, 12]], 16, directed=True)
+    matrix, _ = block_graph([size, size + 5, size + 10], RATES, 16, directed=True)
     rows = [f"n{s},n{t}\n" for s, t in zip(*matrix.nonzero(), strict=True)]
     Path("parts").mkdir(exist_ok=True)
     for name, part in (("a", rows[:-5]), ("b", rows[-5:])):
@@ -163,6 +164,24 @@ print(*found or [], sep="\\n", end="")
     done = launched(3, "-c", script)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == [f"('tol must', {n}, [5, 5, 5, 1])" for n in (2, 1, 2)]
+
+
+@needs_mpi
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_processes_and_their_launcher_connect_only_over_loopback():
+    script = """
+import glob, os
+from mpi4py import MPI
+MPI.COMM_WORLD.alltoall([bytes(10**6)] * 2)
+links = [link for pid in (os.getpid(), os.getppid()) for link in glob.glob(f"/proc/{pid}/fd/*")]
+held = {os.path.basename(os.path.realpath(link)) for link in links}
+rows = [line.split() for table in glob.glob("/proc/self/net/tcp*") for line in open(table)]
+print(*(row[2].split(":")[0] for row in rows if f"socket:[{row[9]}]" in held), "0")
+MPI.COMM_WORLD.barrier()
+"""
+    done = launched(2, "-c", script)
+    assert done.returncode == 0, done.stderr
+    assert {int(peer, 16) for peer in done.stdout.split()} <= {0, 0x0100007F}
 
 
 @needs_mpi

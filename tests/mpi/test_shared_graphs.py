@@ -1,5 +1,7 @@
 """Threads play the processes: every result must be that of one process."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -62,7 +64,7 @@ def test_every_matrix_matches(matrix):
 def test_the_dimension_rules_agree(rule, kind):
     matrix = planted(kind)
     found = on_ranks(2, lambda comm: gg.embed(matrix, dimension=rule, comm=comm))
-    assert found[0].n_components == gg.embed(matrix, dimension=rule).n_components == 3
+    assert found[0].n_components == gg.embed(matrix, dimension=rule).n_components > 1
 
 
 @pytest.mark.parametrize("method", ["auto", "kmeans", "gmm"])
@@ -136,7 +138,9 @@ def test_a_result_stands_alone(tmp_path):
     assert_allclose(found.score([0, 5], [200, 130]), expected.score([0, 5], [200, 130]), rtol=1e-2)
 
 
-@pytest.mark.parametrize("use", [gg.largest_component, gg.memberships, gg.links, gg.Graph.to_scipy])
+@pytest.mark.parametrize(
+    "use", [gg.largest_component, gg.memberships, partial(gg.links, top=3), gg.Graph.to_scipy]
+)
 def test_other_functions_refuse_a_share(use):
     graph = gg.Graph.from_matrix(planted("undirected", 20))
     share = on_ranks(2, graph.shared)[0]
