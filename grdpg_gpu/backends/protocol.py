@@ -114,6 +114,8 @@ class Layout(ABC):
     float32. Long rows are summed in stages, in a fixed order.
     """
 
+    transpose_is_faster = False
+
     def __init__(self, matrix: Sparse, largest: float | None = None) -> None:
         """``largest`` is the size of the largest weight in a matrix of which this is a slice."""
         self.shape = matrix.shape

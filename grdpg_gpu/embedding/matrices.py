@@ -1,6 +1,7 @@
 """The five matrices of a graph, as operators: none is ever formed."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class GraphMatrix:
     diagonal: Array | None = None
     tau: float | None = None
     needs_float64: bool = False
+    symmetric: bool = False
     _factors: dict[np.dtype, tuple[Array, ...]] = field(default_factory=dict)
 
     def pace(self, count: int) -> Pace:
@@ -48,7 +50,7 @@ class GraphMatrix:
         fused = Fused(
             self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta
         )
-        multiply(self.layout, self.right_space, x, out, fused)
+        multiply(self.layout, self.right_space, x, out, fused, symmetric=self.symmetric)
 
     def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
         left, right, _ = self._factors_as(x.dtype)
@@ -73,57 +75,28 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
             f"tau is a number from 0 for matrix='regularized', not {tau} for {matrix!r}."
         )
     layout, xp, spaces = graph.layout, graph.backend.xp, graph.spaces
-    own = spaces[0].own
+    own, operator = spaces[0].own, partial(GraphMatrix, layout, *spaces, symmetric=graph.symmetric)
     if matrix == "adjacency":
         bound = 2.0 * max(graph.adjacency.shape)  # Every scaled weight is under 2.
-        return GraphMatrix(layout, spaces[0], spaces[1], (-bound, bound), layout.unit)
+        return operator((-bound, bound), layout.unit)
 
     _check_degrees_exist(graph, matrix)
     degrees = graph.degrees / layout.unit
     if matrix == "laplacian":
         bounds = (0.0, 2 * float(degrees.max()))
-        return GraphMatrix(
-            layout,
-            spaces[0],
-            spaces[1],
-            bounds,
-            layout.unit,
-            -1,
-            diagonal=-own(degrees),
-            needs_float64=True,
-        )
+        return operator(bounds, layout.unit, -1, diagonal=-own(degrees), needs_float64=True)
 
     added = 0.0 if matrix != "regularized" else None if tau is None else tau / layout.unit
     left = _inverse_root(xp, degrees, added)
     right = left if graph.symmetric else _inverse_root(xp, graph.right_degrees / layout.unit, added)
     if matrix == "normalized-laplacian":
         diagonal = -(own(degrees) > 0).astype(np.float64)
-        return GraphMatrix(
-            layout,
-            spaces[0],
-            spaces[1],
-            (0, 2),
-            1,
-            -1,
-            own(left),
-            right,
-            diagonal,
-            needs_float64=True,
-        )
+        return operator((0, 2), 1, -1, own(left), right, diagonal, needs_float64=True)
     # Beside such factors, weights too small for float32 count as much as any.
     extreme = graph.weighted and max(float(left.max()), float(right.max())) > 1e12
     if matrix == "regularized" and tau is None:
         tau = float(degrees.mean()) * layout.unit
-    return GraphMatrix(
-        layout,
-        spaces[0],
-        spaces[1],
-        (-1, 1),
-        left=own(left),
-        right=right,
-        tau=tau,
-        needs_float64=extreme,
-    )
+    return operator((-1, 1), left=own(left), right=right, tau=tau, needs_float64=extreme)
 
 
 def _inverse_root(xp: Array, degrees: Array, added: float | None) -> Array:

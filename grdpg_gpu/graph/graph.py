@@ -322,7 +322,15 @@ class Graph:
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         """Multiply this process's part of some vectors by the adjacency over ``layout.unit``."""
-        multiply(self.layout, self.spaces[1], x, out, fused, transpose=transpose)
+        multiply(
+            self.layout,
+            self.spaces[1],
+            x,
+            out,
+            fused,
+            transpose=transpose,
+            symmetric=self.symmetric,
+        )
 
     @cached_property
     def degrees(self) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Layout, Pace
 from grdpg_gpu.progress import Report
 
+_EXCHANGED_AT_ONCE = 16  # vectors, each of which takes its full length on every process
+
 
 @dataclass(frozen=True, eq=False)
 class Space:
@@ -84,18 +86,32 @@ def add_terms(terms: Fused, product: Array) -> Array:
 
 
 def multiply(
-    layout: Layout, columns: Space, x: Array, out: Array, fused: Fused, *, transpose: bool = False
-) -> None:
+    layout: Layout, columns: Space, x: Array, out: Array, fused: Fused, *, transpose: bool = False,
+    symmetric: bool = False,
+) -> None:  # fmt: skip
     """Multiply by a matrix, or its transpose, whose ``layout`` has this process's rows.
 
     ``x`` and ``out`` are this process's parts. Factors cover its rows, but all the columns.
     """
-    if not transpose or columns.comm.size == 1:
-        layout.multiply(columns.join(x), out, fused, transpose=transpose)
+    if columns.comm.size == 1:
+        layout.multiply(x, out, fused, transpose=transpose)
         return
-    whole = columns.backend.xp.empty((len(x), columns.n), x.dtype)
-    layout.multiply(x, whole, Fused(fused.alpha, fused.left, fused.right), transpose=True)
-    out[...] = add_terms(fused, columns.comm.fold(whole, columns.n_local))
+    # The rows of a symmetric matrix are its columns too, so either product will do.
+    turned = symmetric and not transpose and layout.transpose_is_faster
+    for part, into, terms in fused.in_groups(x, out, _EXCHANGED_AT_ONCE):
+        if not (transpose or turned):
+            layout.multiply(columns.join(part), into, terms)
+            continue
+        left, right = terms.left, terms.right
+        right = columns.own(right) if turned and right is not None else right
+        whole = columns.backend.xp.empty((len(part), columns.n), part.dtype)
+        layout.multiply(part, whole, Fused(terms.alpha, right=right), transpose=True)
+        product = columns.comm.fold(whole, columns.n_local)
+        if left is not None:
+            product *= left if turned else columns.own(left)
+        if terms.diagonal is not None:
+            product += terms.alpha * terms.diagonal * terms.own
+        into[...] = add_terms(terms, product)
 
 
 class Operator(Protocol):

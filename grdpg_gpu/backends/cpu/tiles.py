@@ -25,6 +25,8 @@ _BAND_ENTRIES = 2**13
 
 
 class TiledLayout(Layout):
+    transpose_is_faster = True
+
     def __init__(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> None:
         super().__init__(matrix, largest)
         n_rows, n_columns = matrix.shape
