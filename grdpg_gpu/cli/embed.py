@@ -71,6 +71,7 @@ def embed(
             backend=inputs.backend,
             random_state=seed,
         )
-    more = numbered("se", gg.standard_errors(result)) if errors else {}
     summary = Summary().add_graph(graph).add_embedding(result)
+    del graph  # Frees this process's share of the edges, which the result does not keep.
+    more = numbered("se", gg.standard_errors(result)) if errors else {}
     outputs.write(position_columns(result, **more), summary, saving=result)

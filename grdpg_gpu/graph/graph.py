@@ -23,7 +23,7 @@ from grdpg_gpu.backends.assembly import SYMMETRIZE
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import matrix as matrices
 from grdpg_gpu.graph.integers import index_integers
-from grdpg_gpu.graph.shares import assemble_shares, balanced, keep_rows
+from grdpg_gpu.graph.shares import assemble_shares, own_rows
 from grdpg_gpu.solvers.operators import Space, multiply
 
 if TYPE_CHECKING:
@@ -184,14 +184,7 @@ class Graph:
             return self
         self.check_whole("Sharing a graph anew")
         with self.backend.working("share the graph"):
-            found = (self.adjacency.shape, self.n_edges, self.backend.survey(self.adjacency))
-            if any(other != found for other in comm.allgather(found)):
-                raise InputError(
-                    "The processes were given different graphs. Give each the same one, or the "
-                    "paths of all its parts."
-                )
-            held = balanced(comm, np.diff(self.backend.to_host(self.adjacency.offsets)))
-            part = keep_rows(self.backend, self.adjacency, held)
+            part, held = own_rows(self.backend, comm, self.adjacency)
         graph = replace(self, adjacency=part, comm=comm, held=held)
         if backend is None:
             return graph

@@ -4,6 +4,7 @@ A process's matrix has the whole shape, and its other rows are empty. So rows an
 same numbers everywhere.
 """
 
+import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, Communicator, Sparse
 from grdpg_gpu.backends.assembly import assemble
+from grdpg_gpu.errors import InputError
 
 _ROW_WORK = 8  # in entries: a row's part in orthogonalisation
 _EDGES_AT_ONCE = 2**19
@@ -25,12 +27,23 @@ def balanced(comm: Communicator, counts: np.ndarray) -> range:
     return range(*middles.searchsorted([wanted.start, wanted.stop]).tolist())
 
 
-def keep_rows(backend: Backend, matrix: Sparse, held: range) -> Sparse:
-    """Copy the entries of some rows."""
+def own_rows(backend: Backend, comm: Communicator, matrix: Sparse) -> tuple[Sparse, range]:
+    """Copy this process's share of a matrix that each has whole."""
+    if len(set(comm.allgather((matrix.shape, _fingerprint(backend, matrix))))) > 1:
+        raise InputError(
+            "The processes were given different graphs. Give each the same one, or the paths of "
+            "all its parts."
+        )
+    held = balanced(comm, np.diff(backend.to_host(matrix.offsets)))
     start, stop = int(matrix.offsets[held.start]), int(matrix.offsets[held.stop])
     values = None if matrix.values is None else matrix.values[start:stop].copy()
     offsets = backend.xp.clip(matrix.offsets, start, stop) - start
-    return Sparse(offsets, matrix.columns[start:stop].copy(), values, matrix.shape)
+    return Sparse(offsets, matrix.columns[start:stop].copy(), values, matrix.shape), held
+
+
+def _fingerprint(backend: Backend, matrix: Sparse) -> tuple[int, ...]:
+    parts = (part for part in (matrix.offsets, matrix.columns, matrix.values) if part is not None)
+    return tuple(zlib.crc32(backend.to_host(part).data) for part in parts)
 
 
 def assemble_shares(

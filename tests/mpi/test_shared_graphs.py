@@ -149,6 +149,6 @@ def test_other_functions_refuse_a_share(use):
 
 
 def test_different_graphs_are_refused():
-    graphs = [sp.csr_array(np.eye(4)[order]) for order in ([1, 2, 3, 0], [2, 3, 1, 0])]
+    graphs = [sp.csr_array(np.eye(4)[order]) for order in ([1, 0, 3, 2], [2, 3, 0, 1])]
     with pytest.raises(gg.InputError, match="different graphs"):
         on_ranks(2, lambda comm: gg.embed(graphs[comm.rank], 1, comm=comm))
