@@ -79,6 +79,14 @@ def measure(n_processes, edges):
     return {name: max(rank[name] for rank in ranks) for name in ranks[0]} | {"whole": seconds}
 
 
+def predicted(n_processes, n, n_entries, n_products, width=2):
+    """The formulas of docs/mpi.md: each process's peak MiB, and the MB it receives in the solve."""
+    building = 20 * n_entries / n_processes
+    solving = (8 * n_entries + 16 * DIMENSION * n) / n_processes + (4 * DIMENSION + 8 * width) * n
+    received = 4 * n * (n_products + DIMENSION + 2) * (1 - 1 / n_processes)
+    return 220 + (28 * n + max(building, solving)) / 2**20, received / 1e6
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m bench mpi", description=__doc__)
     parser.add_argument("--edges", type=int, default=25_000_000)
@@ -98,16 +106,18 @@ def main(argv=None):
             measure(2, edges)  # Compiles the kernels.
         runs = [[measure(n, edges) for n in options.processes] for _ in range(options.repeats)]
     print(
-        "| Processes | Solve, s | Command, s | Peak, MiB | Entries | Products "
-        "| Received in reading, MB | Received in solving, MB | Eigenvalues differ by |\n"
-        + "|---:" * 9
+        "| Processes | Solve, s | Command, s | Peak, MiB | By formula | Entries | Products "
+        "| Received in reading, MB | In solving | By formula | Eigenvalues differ by |\n"
+        + "|---:" * 11
         + "|"
     )
     for n, repeats in zip(options.processes, zip(*runs, strict=True), strict=True):
         m = {name: np.median([run[name] for run in repeats], axis=0) for name in repeats[0]}
+        peak, received = predicted(n, graph[1], 2 * graph[0], m["products"])
         print(
-            f"| {n} | {m['solve']:.2f} | {m['whole']:.2f} | {m['peak']:,.0f} | {m['entries']:,.0f} "
-            f"| {m['products']:.0f} | {m['read'] / 1e6:,.0f} | {m['received'] / 1e6:,.0f} "
+            f"| {n} | {m['solve']:.2f} | {m['whole']:.2f} | {m['peak']:,.0f} | {peak:,.0f} "
+            f"| {m['entries']:,.0f} | {m['products']:.0f} | {m['read'] / 1e6:,.0f} "
+            f"| {m['received'] / 1e6:,.0f} | {received:,.0f} "
             f"| {abs(m['values'] / runs[0][0]['values'] - 1).max():.0e} |"
         )
 

@@ -95,14 +95,20 @@ class NameIndex:
             return
         self._texts[column].append(_text(batch))
         if self._n_names >= _COMPILED_FROM:
+            self.interner()
+
+    def interner(self) -> "Interner":
+        """The table of the names so far, as text. One added to it is a node without edges."""
+        if self._interner is None:
             from grdpg_gpu.backends.cpu.interning import Interner
 
-            self._interner = Interner()
+            self._interner, self.all_integers = Interner(), False
             for number in range(len(self._numbers)):
                 batches = self._take_batches(number)
                 self._numbers[number] = GrowingArray(np.int32)
                 for earlier in batches:
                     self.add(number, earlier)
+        return self._interner
 
     def integers(self) -> list[np.ndarray]:
         """The columns themselves, if ``all_integers``. Empties the index."""
@@ -114,9 +120,15 @@ class NameIndex:
             columns = self.integers()
             nodes, positions = np.unique(np.concatenate(columns), return_inverse=True)
             return nodes.astype(np.int64), _split(positions.astype(np.int32), map(len, columns))
-        order = None if self._interner is None else self._interner.order()
-        names, columns = self.encoded()
-        order = arrow.to_numpy(pc.sort_indices(names)) if order is None else order
+        if self._interner is None:
+            texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
+            encoded = pa.concat_arrays(list(chain(*texts))).dictionary_encode()
+            names, order = encoded.dictionary, arrow.to_numpy(pc.sort_indices(encoded.dictionary))
+            sizes = [sum(map(len, batches)) for batches in texts]
+            columns = _split(arrow.to_numpy(encoded.indices).copy(), sizes)
+        else:
+            order, names = self._interner.order(), arrow.from_bytes(*self._interner.names())
+            columns, self._interner = self.integers(), None
         order = _numeric_order(names, order)
         ranks = np.empty(len(order), np.int32)
         ranks[order] = np.arange(len(order), dtype=np.int32)
@@ -125,16 +137,6 @@ class NameIndex:
         del names, order, ranks
         pa.system_memory_pool().release_unused()  # Or malloc keeps what reading and sorting used.
         return nodes, columns
-
-    def encoded(self) -> tuple[pa.Array, list[np.ndarray]]:
-        """As ``finish``, but the names are Arrow text, in no order."""
-        if self._interner is not None:
-            names, self._interner = arrow.from_bytes(*self._interner.names()), None
-            return names, self.integers()
-        texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
-        encoded = pa.concat_arrays([arrow.from_texts([]), *chain(*texts)]).dictionary_encode()
-        sizes = [sum(map(len, batches)) for batches in texts]
-        return encoded.dictionary, _split(arrow.to_numpy(encoded.indices).copy(), sizes)
 
     def _take_batches(self, column: int) -> list[Any]:
         texts, self._texts[column] = self._texts[column], []
@@ -154,10 +156,6 @@ def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
 
     The names are an int64 array if all are plain integers, and a string array otherwise.
     """
-    return indexed(*columns).finish()
-
-
-def indexed(*columns: Any) -> NameIndex:
     index = NameIndex(len(columns))
     for number, column in enumerate(map(as_column, columns)):
         for start in range(0, len(column), _BATCH):
@@ -165,7 +163,7 @@ def indexed(*columns: Any) -> NameIndex:
                 index.add(number, index.prepare(column.slice(start, _BATCH)))
             except MissingName as missing:
                 raise MissingName(start + missing.row) from None
-    return index
+    return index.finish()
 
 
 def renumber(columns: list[np.ndarray], numbers: np.ndarray) -> None:

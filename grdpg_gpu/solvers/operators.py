@@ -9,7 +9,9 @@ import numpy as np
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Layout, Pace
 from grdpg_gpu.progress import Report
 
-_EXCHANGED_AT_ONCE = 16  # vectors, each of which takes its full length on every process
+# A vector in an exchange takes its full length on every process, so only so many go at once.
+_MOST_EXCHANGED = 16
+_MOST_EXCHANGED_BYTES = 2**33
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,8 @@ def multiply(
         return
     # The rows of a symmetric matrix are its columns too, so either product will do.
     turned = symmetric and not transpose and layout.transpose_is_faster
-    for part, into, terms in fused.in_groups(x, out, _EXCHANGED_AT_ONCE):
+    width = max(1, min(_MOST_EXCHANGED, _MOST_EXCHANGED_BYTES // (columns.n * x.itemsize)))
+    for part, into, terms in fused.in_groups(x, out, width):
         if not (transpose or turned):
             layout.multiply(columns.join(part), into, terms)
             continue

@@ -23,10 +23,10 @@ RATES = [[1, 9, 1], [9, 1, 1], [1, 1, 12]]
 MAIN = "from grdpg_gpu.cli import main\nmain()"
 
 
-def write_parts(size):
+def write_parts(size, prefix=""):
     """Two parts, of which the second is tiny."""
     matrix, _ = block_graph([size, size + 5, size + 10], RATES, 16, directed=True)
-    rows = [f"n{s},n{t}\n" for s, t in zip(*matrix.nonzero(), strict=True)]
+    rows = [f"{prefix}{s},{prefix}{t}\n" for s, t in zip(*matrix.nonzero(), strict=True)]
     Path("parts").mkdir(exist_ok=True)
     for name, part in (("a", rows[:-5]), ("b", rows[-5:])):
         Path(f"parts/{name}.csv").write_text("source,target\n" + "".join(part))
@@ -48,11 +48,14 @@ def grdpg(size, line, before=""):
 
 
 @needs_mpi
-@pytest.mark.parametrize(("size", "options"), [(2, ""), (3, "--directed"), (5, "--bipartite")])
+@pytest.mark.parametrize(
+    ("size", "options"), [(2, "--errors"), (3, "--directed"), (5, "--bipartite")]
+)
 def test_embed_saves_what_one_process_would(size, options):
+    write_parts(150, prefix="host" * (size == 3))
     done = grdpg(size, f"embed parts -d 3 -o out.parquet --json {options}")
     assert done.returncode == 0, done.stderr
-    graph = gg.read_graph("parts", **({options[2:]: True} if options else {}))
+    graph = gg.read_graph("parts", directed=size == 3, bipartite=size == 5)
     found, expected = gg.load("out.parquet"), gg.embed(graph, 3)
     assert json.loads(done.stdout)["n_edges"] == graph.n_edges
     assert done.stderr.count("Embedded") == done.stderr.count(f"on {size} processes") == 1
@@ -84,7 +87,7 @@ def test_more_processes_than_nodes_print_one_table():
 @needs_mpi
 def test_a_bad_row_stops_all_and_is_reported_once():
     with open("parts/b.csv", "a") as part:
-        part.write("n1,n2,n3\n")
+        part.write("1,2,3\n")
     done = grdpg(3, "embed parts -d 3 -o out.csv")
     assert done.returncode == 2
     assert done.stderr.count("Error") == done.stderr.count("b.csv, line 7: expected 2 cells") == 1

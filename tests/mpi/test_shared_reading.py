@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.graph import names, shares
+from grdpg_gpu.graph import agreement, names, shares
 from grdpg_gpu.readers import files, tables
 from tests.ranks import on_ranks
 
@@ -42,6 +42,7 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(files, "_BLOCK_BYTES", 500)
     monkeypatch.setattr(tables, "_BATCH_ROWS", 70)
     monkeypatch.setattr(shares, "_EDGES_AT_ONCE", 128)
+    monkeypatch.setattr(agreement, "_NAMES_AT_ONCE", 20)
 
 
 def check(path, size, **options):
