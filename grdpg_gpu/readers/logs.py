@@ -37,9 +37,9 @@ COMPILED_FROM = 400_000
 
 
 class LogFile(TextFile):
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, span: range | None = None) -> Iterator[bytes]:
         """Unpacking a long log is half of the work, so it has a thread of its own."""
-        blocks = super().blocks()
+        blocks = super().blocks(span)
         if self.path.suffix.lower() not in COMPRESSED or n_threads() == 1:
             yield from blocks
             return

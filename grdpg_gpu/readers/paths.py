@@ -1,5 +1,6 @@
 """From files to a graph: each format goes to its reader."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -44,9 +45,12 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
         log = read_events(paths, format="zeek", **vars(whole))
         flows = log.to_graph(symmetrize=options.symmetrize, backend=whole.backend)
         return flows.shared(comm, options.backend)
-    tables = [open_text(head, options)] if head else (open_table(path, options) for path in paths)
+    opener = partial(open_table, options=options)
+    tables: Iterable[Table | None] = map(opener, paths)
     if comm.size > 1:
-        tables = own_tables(paths, partial(open_table, options=options), comm)
+        tables = own_tables(paths, opener, comm)
+    elif head:
+        tables = [open_text(head, options)]
     sizes = [size_bytes(path) + 1 for path in paths]
     total = sum(sizes)
     graph = read_tables(tables, [size / total for size in sizes], options, comm)

@@ -34,7 +34,7 @@ class _Portion(NamedTuple):
 
 class _Lines(NamedTuple):
     span: range  # of bytes
-    count: int
+    n_lines: int
     are_rows: bool  # whether every line ends outside quotes
 
 
@@ -88,7 +88,7 @@ def _narrow(table: Table, portion: _Portion, lines: dict[int, _Lines], rank: int
     if portion.start == portion.stop:
         table.blocks = iter(())
     elif lines and all(found.are_rows for found in lines.values()):
-        n_before = sum(found.count for other, found in lines.items() if other < rank)
+        n_before = sum(found.n_lines for other, found in lines.items() if other < rank)
         n_above = max(table.first_line - 1 - n_before, 0)
         table.blocks = skip_lines(table.file.blocks(lines[rank].span), n_above)
         table.first_line = 1 + n_before + n_above
