@@ -61,6 +61,7 @@ def assemble_shares(
         if held is None:
             held = balanced(comm, comm.combined(_count(edges[: 1 + mirror], shape[0])))
         edges[:] = _deliver(comm, edges, held, mirror)
+        _give_back_memory()
     rows, columns, weights = (None if part is None else backend.asarray(part) for part in edges)
     edges.clear()
     matrix = assemble(backend, rows, columns, weights, shape, mirror=mirror, held=held, **options)
@@ -76,14 +77,21 @@ def _rebalanced(
     """Rows were dealt before repeated edges were merged. Deal them again if that repays it."""
     counts = comm.combined(np.diff(backend.to_host(matrix.offsets)).astype(np.int64))
     better = balanced(comm, counts)
-    now, then = (
-        max(comm.allgather(int(counts[rows.start : rows.stop].sum()) + _ROW_WORK * len(rows)))
-        for rows in (held, better)
-    )
+    work = [int(counts[r.start : r.stop].sum()) + _ROW_WORK * len(r) for r in (held, better)]
+    now, then = np.max(comm.allgather(work), axis=0)
+    del counts
+    _give_back_memory()
     if now <= 1.1 * then:
         return matrix, held
     edges = [matrix.rows(backend.xp), matrix.columns, matrix.values]
     return assemble_shares(backend, comm, edges, matrix.shape, mirror=False, held=better)
+
+
+def _give_back_memory() -> None:
+    """Or malloc keeps what the exchange used, which adds a tenth to the peak."""
+    import pyarrow as pa
+
+    pa.system_memory_pool().release_unused()
 
 
 def _count(ends: list[np.ndarray], n: int) -> np.ndarray:

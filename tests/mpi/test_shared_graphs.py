@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
@@ -109,6 +111,20 @@ def test_processes_may_have_no_rows(backend, weights):
     assert_same_embedding(found.embedding, gg.embed(graph, 2))
 
 
+@given(
+    st.lists(st.tuples(st.integers(0, 6), st.integers(7, 12)), min_size=1, max_size=15),
+    st.sampled_from([{}, {"directed": True}, {"bipartite": True}]),
+    st.integers(2, 5),
+)
+def test_any_small_graph_has_its_whole_spectrum(pairs, kind, size):
+    graph = gg.Graph.from_edges(*np.transpose(pairs), **kind)
+    d = min(graph.adjacency.shape)
+    found = on_ranks(size, lambda comm: gg.embed(graph, d, comm=comm))[-1]
+    assert_allclose(low_rank(found), graph.to_scipy().toarray(), atol=1e-4)
+    labels = on_ranks(size, lambda comm: gg.cluster(graph, comm=comm))[0].labels
+    assert agreement(labels, gg.cluster(graph).labels) == 1
+
+
 def test_components_and_long_paths_cross_processes(backend):
     order = np.random.default_rng(0).permutation(300)
     links = np.delete(np.arange(299), [99, 199])
@@ -127,11 +143,14 @@ def test_components_and_long_paths_cross_processes(backend):
 
 
 def test_a_result_stands_alone(tmp_path):
+    edges = planted("undirected")
+    plain = on_ranks(2, lambda comm: gg.embed(edges, 3, comm=comm))[0]
     matrix = planted("weighted")
     found, expected = (
         on_ranks(2, lambda comm: gg.embed(matrix, 3, comm=comm))[1],
         gg.embed(matrix, 3),
     )
+    assert_allclose(gg.standard_errors(plain), gg.standard_errors(gg.embed(edges, 3)), rtol=1e-2)
     found.save(tmp_path / "found.parquet")
     loaded = gg.load(tmp_path / "found.parquet")
     assert_allclose(loaded.graph.degrees, expected.graph.degrees)
