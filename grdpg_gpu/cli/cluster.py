@@ -44,7 +44,7 @@ def cluster(
 
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
-    with all_processes(preparation.given()) as comm:
+    with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
         outputs.check(inputs.files())
         saved = inputs.saved()
         if saved and preparation != Preparation():

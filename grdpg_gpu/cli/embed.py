@@ -49,7 +49,7 @@ def embed(
     """Write each node's position: node,x1,…,xd. As Parquet, that is a saved embedding."""
     from grdpg_gpu.embedding.tables import numbered, position_columns
 
-    with all_processes(preparation.given()) as comm:
+    with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
         outputs.check(inputs.files())
         graph = preparation.apply(inputs.read(comm))
         if errors:

@@ -120,10 +120,15 @@ class Inputs:
         options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter
         return options
 
+    def log_options(self) -> list[str]:
+        """Those in use that have EDGES read as a log of events."""
+        names = ("time", "since", "until", "format")
+        return [f"--{name}" for name in names if getattr(self, name) is not None]
+
     def read(self, comm: Any = None) -> "Graph":
         from grdpg_gpu.readers import read_graph
 
-        if any(x is not None for x in (self.time, self.since, self.until, self.format)):
+        if self.log_options():
             from grdpg_gpu.readers.events import read_events
 
             events = read_events(self.edges, **self.options())

@@ -118,10 +118,11 @@ if launcher.place().rank == 1:
     [
         ("links parts --top 3", "", "`grdpg links` runs on one process"),
         ("embed parts --largest-component", "", "--largest-component runs on one process"),
+        ("cluster parts --since 5", "", "--since runs on one process"),
         ("embed parts", "import sys; sys.modules['mpi4py'] = None", "mpi4py does not load"),
         ("embed parts", "import os, sys; sys.argv.append(f'-d{os.getpid()}')", "different argu"),
     ],
-    ids=["command", "option", "no mpi4py", "arguments"],
+    ids=["command", "option", "log", "no mpi4py", "arguments"],
 )
 def test_what_cannot_be_shared_is_refused_once(line, before, message):
     done = grdpg(2, f"{line} -o out.csv", before)
