@@ -31,6 +31,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_parameters_are_those_of_the_function(estimator, function):
     defaults = {name: p.default for name, p in signature(function).parameters.items()}
     del defaults["graph"]
+    del defaults["comm"]  # scikit-learn copies parameters, and a communicator is not to be copied.
     assert estimator().get_params() == defaults
 
 

@@ -139,12 +139,8 @@ def positions_of(
     reference += 1
     scales[graph.spaces[0].inner_on_host(vectors, reference)[:, 0] < 0] *= -1
 
-    def whole(side: Array, n: int) -> Array:
+    def whole(side: Array) -> Array:
         part = graph.output(backend.as_points(side, scales, dtype))
-        return graph.comm.join(part.reshape(-1), n * len(side)).reshape(n, len(side))
+        return graph.comm.concatenate(part.reshape(-1)).reshape(-1, len(side))
 
-    left, right = (
-        None if side is None else whole(side, n)
-        for side, n in zip((vectors, found.right_vectors), graph.adjacency.shape, strict=True)
-    )
-    return left, right
+    return whole(vectors), None if found.right_vectors is None else whole(found.right_vectors)
