@@ -255,12 +255,12 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
     )
     tau = None if own_means else embedding.tau
     basis = Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors)
-    sides, gram = node_rows(basis, scales), backend.to_host(backend.inner(vectors[0], vectors[0]))
+    sides, gram = node_rows(basis, scales), graph.spaces[0].inner_on_host(vectors[0], vectors[0])
     if graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01:
         # The positions have been moved within O(p,q). Only the canonical ones are eigenvectors.
         frame = frame_of(gram * scales * scales[:, None], np.sign(values))
         scales = np.sqrt(abs(frame.eigenvalues))
-        canonical = backend.asarray(embedding.positions) @ backend.asarray(frame.forward / scales)
+        canonical = backend.asarray(parts[0]) @ backend.asarray(frame.forward / scales)
         basis = basis._replace(values=frame.eigenvalues, vectors=[backend.asarray(canonical.T)])
         return [sides[0]._replace(sound=node_rows(basis, scales)[0].sound)]
     return sides

@@ -1,5 +1,6 @@
 """Threads play the processes: every result must be that of one process."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -140,6 +141,16 @@ def test_components_and_long_paths_cross_processes(backend):
     for labels, roots in on_ranks(3, lambda comm: spread(graph.shared(comm))):
         assert_array_equal(labels[order], np.repeat([0, 1, -1], 100))
         assert_array_equal(roots[order], np.repeat(order.reshape(3, 100).min(axis=1), 100))
+
+
+def test_moved_positions_are_clustered_alike():
+    embedding = gg.embed(planted("undirected"), 2)
+    assert embedding.signature == (1, 1)
+    boost = np.float32([[np.cosh(1), np.sinh(1)], [np.sinh(1), np.cosh(1)]])
+    moved = replace(embedding, positions=embedding.positions @ boost)
+    found = on_ranks(3, lambda comm: gg.cluster(moved, 3, method="gmm", comm=comm))[0]
+    assert_array_equal(found.labels, gg.cluster(moved, 3, method="gmm").labels)
+    assert found.n_from_neighbors == found.n_unassigned == 0
 
 
 def test_a_result_stands_alone(tmp_path):
