@@ -241,8 +241,8 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
     values = np.array(embedding.eigenvalues.tolist())
     scales = np.sqrt(abs(values)) if embedding.scaled else np.ones(len(values))
     inverses = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
-    sides = zip((embedding.positions, embedding.right_positions), graph.spaces, strict=True)
-    parts = [side[space.rows] for side, space in sides if side is not None]
+    whole = zip((embedding.positions, embedding.right_positions), graph.spaces, strict=True)
+    parts = [side[space.rows] for side, space in whole if side is not None]
     vectors = [
         backend.asarray(backend.asarray(part).T * backend.asarray(inverses[:, None]), part.dtype)
         for part in parts

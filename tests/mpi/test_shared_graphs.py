@@ -144,9 +144,9 @@ def test_components_and_long_paths_cross_processes(backend):
 
 
 def test_moved_positions_are_clustered_alike():
-    embedding = gg.embed(planted("undirected"), 2)
-    assert embedding.signature == (1, 1)
-    boost = np.float32([[np.cosh(1), np.sinh(1)], [np.sinh(1), np.cosh(1)]])
+    embedding = gg.embed(planted("undirected"), 3)
+    assert np.sign(embedding.eigenvalues).tolist() == [1, 1, -1]
+    boost = np.float32([[1, 0, 0], [0, np.cosh(1), np.sinh(1)], [0, np.sinh(1), np.cosh(1)]])
     moved = replace(embedding, positions=embedding.positions @ boost)
     found = on_ranks(3, lambda comm: gg.cluster(moved, 3, method="gmm", comm=comm))[0]
     assert_array_equal(found.labels, gg.cluster(moved, 3, method="gmm").labels)
