@@ -1,4 +1,4 @@
-"""One timed solve in a fresh process: ``python contenders.py NAME MATRIX D KIND FOLDER LIMIT``.
+"""One timed solve in a fresh process, which ``bench.speed`` starts.
 
 It imports nothing of ours for a peer, so that it runs in a peer's own environment too.
 """
@@ -16,10 +16,11 @@ import scipy.sparse as sp
 TOL = 1e-4
 
 
-def ours(matrix, d, kind, name):
+def ours(matrix, d, kind, problem):
     import grdpg_gpu as gg
 
-    found = gg.embed(matrix, d, matrix=name, directed=kind == "directed" or None, backend="cpu")
+    directed = kind == "directed" or None
+    found = gg.embed(matrix, d, matrix=problem["matrix"], directed=directed, backend="cpu")
     return found.eigenvalues, found.positions, found.right_positions
 
 
@@ -46,13 +47,11 @@ def default(matrix, d, kind, _):
     return _arpack(matrix, d, kind)
 
 
-def primme(matrix, d, kind, _):
+def primme(matrix, d, kind, problem):
     import primme
 
-    def converged(value, *rest):
-        return rest[-1] <= TOL * abs(value)
-
-    options = {"tol": 1e-7, "convtest": converged, "which": "LM"}
+    # Its tolerance is relative to the norm, so it is told how far the values spread.
+    matrix, options = sp.csr_matrix(matrix), {"tol": TOL * problem["spread"], "which": "LM"}
     if kind == "symmetric":
         return *primme.eigsh(matrix, d, method="PRIMME_DEFAULT_MIN_MATVECS", **options), None
     left, values, right = primme.svds(matrix, d, **options)
@@ -86,19 +85,21 @@ def memory_mib(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
 
 
-def main(contender, name, d, kind, folder, limit_s):
+def main(contender, name, d, kind, spread, folder, limit_s):
+    problem = {"matrix": name, "spread": float(spread)}
+
     def load(file):
         matrix = sp.csr_array(sp.load_npz(Path(folder, file)))
         return matrix.astype(np.float64) if contender == "default" else matrix
 
     solve = CONTENDERS[contender]
-    solve(load("warm-up.npz"), 2, kind, name)  # imports, and loads compiled code
+    solve(load("warm-up.npz"), 2, kind, problem)  # imports, and loads compiled code
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before = memory_mib("VmRSS")
     matrix = load("adjacency.npz" if contender == "ours" else "matrix.npz")
     signal.setitimer(signal.ITIMER_REAL, float(limit_s))
     start = time.perf_counter()
-    values, left, right = solve(matrix, int(d), kind, name)
+    values, left, right = solve(matrix, int(d), kind, problem)
     seconds = time.perf_counter() - start
     signal.setitimer(signal.ITIMER_REAL, 0)
     print(json.dumps({"seconds": round(seconds, 4), "mib": memory_mib("VmHWM") - before}))

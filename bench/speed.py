@@ -31,6 +31,7 @@ class Arena:
         self.workload, self.folder, self.pythons = workload, folder, pythons
         self.kind = workload.kind if workload.kind in ("directed", "bipartite") else "symmetric"
         self.n_edges = adjacency.nnz // (1 + (self.kind == "symmetric"))
+        self.spread = 1.0  # the smallest wanted magnitude over the largest
         self.exact = workloads.ready_made(adjacency, workload.matrix)
         warm_up = workloads.adjacency(Workload("even 5k 120k", "", 2, workload.kind))
         workloads.save(folder / "warm-up.npz", warm_up[1:] if self.kind == "bipartite" else warm_up)
@@ -40,7 +41,7 @@ class Arena:
     def run(self, contender, limit_s=0, *, judge=True):
         command = [
             self.pythons.get(contender, sys.executable), "-m", "bench.contenders", contender,
-            self.workload.matrix, self.workload.d, self.kind, self.folder, limit_s,
+            self.workload.matrix, self.workload.d, self.kind, self.spread, self.folder, limit_s,
         ]  # fmt: skip
         done = subprocess.run(list(map(str, command)), cwd=ROOT, capture_output=True, text=True)
         if done.returncode == -signal.SIGALRM:
@@ -53,6 +54,8 @@ class Arena:
         with np.load(self.folder / "found.npz") as found:
             values = found["values"].astype(np.float64)
             sides = [found[side].astype(np.float64) for side in ("left", "right") if side in found]
+        if len(values) < self.workload.d:
+            return {}
         for side in sides:
             side /= np.linalg.norm(side, axis=0)
         pairs = [(self.exact, sides[-1], sides[0]), (self.exact.T, sides[0], sides[-1])]
@@ -72,6 +75,7 @@ def arena(workload, pythons=None):
 
 def compare(arena, peers, rounds):
     runs = {"ours": arena.run("ours"), "tuned": arena.run("tuned")}
+    arena.spread = runs["ours"]["sizes"][0] / runs["ours"]["sizes"][-1]
     for peer in peers:
         mark_accurate(runs)
         best = runs.get(fastest_peer(runs), {"seconds": 0})["seconds"]
