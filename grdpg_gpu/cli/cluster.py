@@ -1,5 +1,6 @@
 """``grdpg cluster``."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -40,8 +41,6 @@ def cluster(
     """Write each node's cluster: node,cluster."""
     import numpy as np
 
-    from grdpg_gpu.cli.output import node_columns, numbered
-
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
     with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
@@ -62,13 +61,10 @@ def cluster(
             backend=inputs.backend,
             random_state=seed,
         )
-    values, right_values = {"cluster": result.labels}, {"cluster": result.right_labels}
-    if probabilities:
-        values |= numbered("p", result.probabilities, first=0)
-        right_values |= (
-            numbered("p", result.right_probabilities, first=0) if graph.bipartite else {}
-        )
-    columns = node_columns(graph.nodes, graph.right_nodes, values, right_values)
+    shown = (
+        result if probabilities else replace(result, probabilities=None, right_probabilities=None)
+    )
+    columns = shown.table_columns()
 
     sizes = np.bincount(columns["cluster"] + 1, minlength=result.n_clusters + 1)[1:].tolist()
     summary = Summary().add_graph(graph).add_embedding(result.embedding)

@@ -17,7 +17,6 @@ from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.interrupts import if_stopped
 from grdpg_gpu.embedding.tables import as_arrow, write_parquet
-from grdpg_gpu.embedding.tables import node_columns as node_columns
 from grdpg_gpu.embedding.tables import numbered as numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow

@@ -11,6 +11,7 @@ from grdpg_gpu.embedding.outline import standing_alone
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.geometry.arrays import checked_seed
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers import as_share, collective
 
@@ -85,13 +86,8 @@ def embed(
         raise InputError(f"tol must be at least 1e-13 and under 1, not {tol}.")
     if dtype not in ("float32", "float64", np.float32, np.float64):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
-    if not isinstance(random_state, Integral) or random_state < 0:
-        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
-    graph, seed, notes = (
-        as_share(graph, comm, backend=backend, directed=directed).on(backend),
-        int(random_state),
-        [],
-    )
+    seed, notes = checked_seed(random_state), []
+    graph = as_share(graph, comm, backend=backend, directed=directed).on(backend)
     if n_components is None:
         n_components = choose_dimension(graph, dimension, seed=seed)
         notes.append(f"The {dimension} rule chose d = {n_components}.")

@@ -105,7 +105,7 @@ class Embedding(Tabular):
 
         save(self, path)
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return position_columns(self)
 
     def added_degree(self, *, right: bool = False) -> float:

@@ -44,7 +44,7 @@ class Snapshots(Tabular):
         """(windows − 1, nodes): the distance that each node moved into each later window."""
         return np.linalg.norm(np.diff(self.positions, axis=0), axis=2)
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         n_windows, n_nodes, d = self.positions.shape
         return {
             "node": np.tile(self.nodes, n_windows),

@@ -78,12 +78,12 @@ def as_frame(columns: Columns) -> "pd.DataFrame":
 class Tabular:
     """A result that is also a table."""
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         raise NotImplementedError
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the result as a pandas table, with the headings that its command writes."""
-        return as_frame(self._columns())
+        return as_frame(self.table_columns())
 
 
 def write_parquet(columns: Columns, stream: IO[bytes], metadata: dict[str, bytes]) -> None:

@@ -34,7 +34,7 @@ class Placement(Tabular):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.positions, dtype, copy=copy)
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return position_columns(self)
 
     def __repr__(self) -> str:

@@ -60,7 +60,7 @@ class Anomalies(Tabular):
         """The rank of each of these hosts, from 1; 0 for one that is never a source."""
         return locate(self.sources, hosts) + 1
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         columns = {
             "rank": np.arange(1, len(self.sources) + 1),
             "source": self.sources,

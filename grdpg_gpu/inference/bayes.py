@@ -116,7 +116,7 @@ class Posterior(Tabular):
         prior = "flat" if self.prior is None else f"{len(self.prior.shares)}-Gaussian"
         return f"<Posterior: {len(self.means):,} nodes, {prior} prior, on {self.backend}>"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         errors = self.covariances.diagonal(0, 1, 2) ** 0.5
         return {"node": self.nodes} | numbered("x", self.means) | numbered("se", errors)
 

@@ -17,6 +17,7 @@ from grdpg_gpu.embedding.embed import positions_of
 from grdpg_gpu.embedding.outline import Outline, standing_alone
 from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.geometry.arrays import checked_seed
 from grdpg_gpu.geometry.canonical import frame_of
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.inference import recipe
@@ -78,7 +79,7 @@ class Clustering(Tabular):
             f"by {self.method}, on {self.backend}>"
         )
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         left, right = (
             {"cluster": labels} | ({} if shares is None else numbered("p", shares, first=0))
             for labels, shares in [
@@ -134,8 +135,8 @@ def cluster(
     >>> cluster(Graph.from_edges(sources, targets), 2).labels.tolist()
     [0, 0, 0, 0, 1, 1, 1]
     """
-    _check_options(n_clusters, method, kmeans, random_state)
-    k, seed = None if n_clusters is None else int(n_clusters), int(random_state)
+    _check_options(n_clusters, method, kmeans)
+    k, seed = None if n_clusters is None else int(n_clusters), checked_seed(random_state)
     given = graph if isinstance(graph, Embedding) else None
     if given and (n_components, matrix, directed) != (None, None, None):
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
@@ -183,7 +184,7 @@ def cluster(
         return _result(graph, found, k, probabilities, method, notes, embedding)
 
 
-def _check_options(n_clusters: Any, method: str, kmeans: str, random_state: Any) -> None:
+def _check_options(n_clusters: Any, method: str, kmeans: str) -> None:
     if n_clusters is not None and not (
         isinstance(n_clusters, Integral) and 1 <= int(n_clusters) <= MAX_CLUSTERS
     ):
@@ -196,8 +197,6 @@ def _check_options(n_clusters: Any, method: str, kmeans: str, random_state: Any)
         raise InputError(f"kmeans must be 'native' or 'cuml', not {kmeans!r}.")
     if kmeans == "cuml" and method == "gmm":
         raise InputError("cuML has no Gaussian mixture. Leave out kmeans='cuml' with method='gmm'.")
-    if not isinstance(random_state, Integral) or random_state < 0:
-        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.")
 
 
 def _kmeans(graph: Graph, k: int, kind: str, seed: int, coordinates: Array) -> Array:

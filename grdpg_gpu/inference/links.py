@@ -45,7 +45,7 @@ class Links(Tabular):
     """With ``split``."""
     notes: tuple[str, ...] = ()
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         columns = {"source": self.sources, "target": self.targets, "score": self.scores}
         return columns | (
             {"appeared": self.evaluation.appeared.astype(int)} if self.evaluation else {}

@@ -55,7 +55,7 @@ class Memberships(Tabular):
         corrected = ", degree-corrected" * (self.degree_factors is not None)
         return f"<Memberships: {n:,} nodes in {k} blocks{corrected}, on {self.backend}>"
 
-    def _columns(self) -> Columns:
+    def table_columns(self) -> Columns:
         return {"node": self.nodes} | numbered("m", self.weights)
 
 
