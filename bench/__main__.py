@@ -5,6 +5,7 @@ import sys
 
 BENCHMARKS = {
     "speed": "embed against other eigensolvers, on the CPU",
+    "table": "every function, estimator and command, at 300 to 3M nodes",
     "limits": "bandwidth, a busy core, start-up and the largest graph, on the CPU",
     "job": "a CSV of host names to clusters, against a script",
     "points": "k-means and the mixture against scikit-learn",
