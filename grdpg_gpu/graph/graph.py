@@ -17,12 +17,11 @@ from grdpg_gpu.backends import (
     Layout,
     Sparse,
     get_backend,
-    is_on_device,
 )
-from grdpg_gpu.backends.assembly import SYMMETRIZE
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import matrix as matrices
-from grdpg_gpu.graph.integers import index_integers
+from grdpg_gpu.graph import checks
+from grdpg_gpu.graph.edges import building_bytes, from_names, from_positions
+from grdpg_gpu.graph.matrix import as_edges, from_matrix
 from grdpg_gpu.graph.shares import assemble_shares, own_rows
 from grdpg_gpu.solvers.operators import Space, multiply
 
@@ -77,37 +76,11 @@ class Graph:
         >>> Graph.from_edges(["a", "b", "b"], ["b", "c", "a"])
         <Graph: 3 nodes, 2 edges, undirected, on cpu>
         """
-        _check_lengths(sources, targets, weights)
-        on_device = is_on_device(sources)
-        chosen = get_backend(
-            backend, len(sources) * (1 if directed or bipartite else 2), data=sources
-        )
-        ends = [
-            end.to_numpy() if _has_integers(end) and hasattr(end, "to_numpy") else end
-            for end in (sources, targets)
-        ]
-        sides = [ends[:1], ends[1:]] if bipartite else [ends]
-        with chosen.working("build the graph", _building_bytes(len(sources), weights)):
-            if all(map(_has_integers, ends)):
-                common = np.result_type(*(end.dtype for end in ends))
-                common = common if common.kind in "iu" else np.dtype(np.int64)
-                found = [
-                    index_integers(chosen, *(chosen.asarray(end, common) for end in side))
-                    for side in sides
-                ]
-                names = [_as_names(chosen, integers, on_device) for integers, _ in found]
-            elif on_device:
-                raise InputError(f"Node names on a GPU must be integers, not {sources.dtype}.")
-            else:
-                from grdpg_gpu.graph.names import index_names
-
-                found = [index_names(*side) for side in sides]
-                names = [text for text, _ in found]
-            rows, columns = (column for _, indexed in found for column in indexed)
-            shape = (len(found[0][0]), len(found[-1][0]))
-            graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
-            graph = replace(graph, on_device=on_device, names=(*names, None)[:2])  # type: ignore[arg-type]
-            return graph._with_edges([rows, columns, weights], symmetrize)
+        fields = from_names(
+            sources, targets, weights, directed=directed, bipartite=bipartite,
+            symmetrize=symmetrize, backend=backend,
+        )  # fmt: skip
+        return Graph(**fields)
 
     @classmethod
     def from_indices(
@@ -123,79 +96,14 @@ class Graph:
         backend: str | Backend = "auto",
     ) -> Graph:
         """As ``from_edges``, from positions in ``nodes`` (and, if bipartite, ``right_nodes``)."""
-        _check_lengths(rows, columns, weights)
-        bipartite = right_nodes is not None
-        shape = (len(nodes), len(nodes if right_nodes is None else right_nodes))
-        matrices.check_indices(rows, shape[0])
-        matrices.check_indices(columns, shape[1])
-        chosen = get_backend(backend, len(rows) * (1 if directed or bipartite else 2), data=rows)
-        graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
-        graph = replace(graph, on_device=is_on_device(rows), names=(nodes, right_nodes))
-        with chosen.working("build the graph", _building_bytes(len(rows), weights)):
-            return graph._with_edges([rows, columns, weights], symmetrize)
-
-    @classmethod
-    def from_shares(
-        cls, comm: Communicator, edges: list[Any], nodes: Array, right_nodes: Array | None, *,
-        directed: bool, symmetrize: str | None, backend: str | Backend,
-    ) -> Graph:  # fmt: skip
-        """As ``from_indices``, where each process has some of the edges, and all of the names.
-
-        ``edges`` is the rows, columns and weights. It is emptied, so that they can be freed.
-        """
-        bipartite = right_nodes is not None
-        shape = (len(nodes), len(nodes if right_nodes is None else right_nodes))
-        n_entries = comm.total(len(edges[0])) * (1 if directed or bipartite else 2)
-        chosen = get_backend(backend, n_entries, comm=comm)
-        graph = Graph(_no_edges(shape), chosen, 0, directed and not bipartite, bipartite)
-        graph = replace(graph, names=(nodes, right_nodes), comm=comm)
-        with chosen.working("build the graph", _building_bytes(len(edges[0]), edges[2])):
-            return graph._with_edges(edges, symmetrize)
-
-    def _with_edges(self, edges: list[Any], symmetrize: str | None) -> Graph:
-        backend, shape, comm = self.backend, self.adjacency.shape, self.comm
-        rows, columns, weights = edges
-        matrices.check_size(*shape)
-        _check_symmetrize(symmetrize, self.symmetric)
-        rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
-        if weights is not None:
-            weights = weights if is_on_device(weights) else np.asarray(weights)
-            weights = backend.asarray(weights, matrices.weight_type(weights.dtype))
-            if not (finite := backend.xp.isfinite(weights)).all():
-                at = int(finite.argmin())
-                raise InputError(
-                    f"The edge in row {at:,} (from 0) has weight {float(weights[at])}. "
-                    "Weights must be finite numbers."
-                )
-        n_loops = 0 if self.bipartite else int(backend.xp.count_nonzero(rows == columns))
-        edges[:] = rows, columns, weights
-        del rows, columns, weights
-        adjacency, held = assemble_shares(
-            backend, comm, edges, shape, mirror=self.symmetric, loops=self.bipartite,
-            symmetrize=symmetrize, name=self._name,
+        checks.check_lengths(rows, columns, weights)
+        checks.check_indices(rows, len(nodes))
+        checks.check_indices(columns, len(nodes if right_nodes is None else right_nodes))
+        fields = from_positions(
+            SOLO, [rows, columns, weights], nodes, right_nodes, directed=directed,
+            symmetrize=symmetrize, backend=backend,
         )  # fmt: skip
-        n_edges = comm.total(adjacency.n_entries) // (1 + self.symmetric)
-        n_loops = comm.total(n_loops)
-        return replace(self, adjacency=adjacency, held=held, n_edges=n_edges, n_loops=n_loops)
-
-    def shared(self, comm: Communicator, backend: str | Backend | None = None) -> Graph:
-        """Keep this process's rows of a graph that every process has whole."""
-        if comm.size == 1 or comm is self.comm:
-            return self
-        self.check_whole("Sharing a graph anew")
-        with self.backend.working("share the graph"):
-            part, held = own_rows(self.backend, comm, self.adjacency)
-        graph = replace(self, adjacency=part, comm=comm, held=held)
-        if backend is None:
-            return graph
-        return graph.on(get_backend(backend, self.adjacency.n_entries, comm=comm))
-
-    def check_whole(self, job: str) -> None:
-        if self.comm.size > 1:
-            raise InputError(
-                f"{job} runs on one process, and this graph is spread over {self.comm.size}. "
-                "Only embed and cluster take such a graph."
-            )
+        return Graph(**fields)
 
     @classmethod
     def from_matrix(
@@ -213,33 +121,11 @@ class Graph:
         Unless ``directed`` says otherwise, it is undirected if symmetric to within float32
         rounding. It is bipartite if not square. The graph may share the matrix's memory.
         """
-        chosen, adjacency, found = matrices.read_matrix(matrix, backend)
-        graph = Graph(
-            adjacency,
-            chosen,
-            adjacency.n_entries,
-            on_device=is_on_device(matrix),
-            names=(nodes, None),
-        )
-        if nodes is not None and len(nodes) != adjacency.shape[0]:
-            raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
-        bipartite = bipartite or adjacency.shape[0] != adjacency.shape[1]
-        _check_symmetrize(symmetrize, not (bipartite or directed))
-        if bipartite or directed:
-            return replace(graph, directed=not bipartite, bipartite=bipartite)
-        with chosen.working("check the matrix for symmetry"):
-            symmetric = None if symmetrize else matrices.as_symmetric(chosen, adjacency, found)
-            if symmetric is None and (directed is False or symmetrize):
-                symmetric = matrices.mirrored(chosen, adjacency, symmetrize, graph._name)
-                found = chosen.survey(symmetric)
-        if symmetric is not None:
-            return replace(graph, adjacency=symmetric, n_edges=symmetric.n_entries - found.n_below)
-        if not (found.n_above and found.n_below):
-            raise InputError(
-                "The matrix is triangular: it may be half of an undirected graph, or a directed "
-                "one. Pass directed=False (--undirected) or directed=True (--directed)."
-            )
-        return replace(graph, directed=True)
+        fields = from_matrix(
+            matrix, directed=directed, bipartite=bipartite, symmetrize=symmetrize, nodes=nodes,
+            backend=backend,
+        )  # fmt: skip
+        return Graph(**fields)
 
     @property
     def symmetric(self) -> bool:
@@ -295,9 +181,6 @@ class Graph:
             return self.names[side]
         with self.backend.working("list the nodes"):
             return (self.backend.xp if self.on_device else np).arange(self.adjacency.shape[side])
-
-    def _name(self, row: int) -> Any:
-        return self.nodes[row : row + 1].tolist()[0]
 
     @cached_property
     def layout(self) -> Layout:
@@ -360,6 +243,25 @@ class Graph:
         with chosen.working("hold the graph", 8 * self.adjacency.n_entries):
             return replace(self, adjacency=self.adjacency.converted(chosen.asarray), backend=chosen)
 
+    def shared(self, comm: Communicator, backend: str | Backend | None = None) -> Graph:
+        """Keep this process's rows of a graph that every process has whole."""
+        if comm.size == 1 or comm is self.comm:
+            return self
+        self.check_whole("Sharing a graph anew")
+        with self.backend.working("share the graph"):
+            part, held = own_rows(self.backend, comm, self.adjacency)
+        graph = replace(self, adjacency=part, comm=comm, held=held)
+        if backend is None:
+            return graph
+        return graph.on(get_backend(backend, self.adjacency.n_entries, comm=comm))
+
+    def check_whole(self, job: str) -> None:
+        if self.comm.size > 1:
+            raise InputError(
+                f"{job} runs on one process, and this graph is spread over {self.comm.size}. "
+                "Only embed and cluster take such a graph."
+            )
+
     def symmetrized(self) -> Graph:
         """Return the undirected graph A + Aᵀ; if bipartite, that on the sources then the targets.
 
@@ -368,14 +270,14 @@ class Graph:
         if self.symmetric:
             return self
         backend, matrix, n = self.backend, self.adjacency, self.n_nodes
-        matrices.check_size(n)
-        need_bytes = _building_bytes(matrix.n_entries, matrix.values)
+        checks.check_size(n)
+        need_bytes = building_bytes(matrix.n_entries, matrix.values)
         with backend.working("symmetrize the graph", need_bytes):
             options: dict[str, Any] = {}
             if self.bipartite:
                 edges = [matrix.rows(backend.xp), matrix.columns + matrix.shape[0], matrix.values]
             else:
-                edges = list(matrices.as_edges(backend, matrix, "sum"))
+                edges = list(as_edges(backend, matrix, "sum"))
                 options = {"symmetrize": "sum", "held": self.held}
             matrix, held = assemble_shares(
                 backend, self.comm, edges, (n, n), mirror=True, **options
@@ -399,37 +301,3 @@ class Graph:
             f"<Graph: {self.n_nodes:,} nodes, {self.n_edges:,} edges, {kind}"
             f"{', weighted' * self.weighted}, on {self.backend.name}>"
         )
-
-
-def _no_edges(shape: tuple[int, int]) -> Sparse:
-    return Sparse(None, (), None, shape)
-
-
-def _has_integers(column: Any) -> bool:
-    dtype = getattr(column, "dtype", None)
-    return isinstance(dtype, np.dtype) and dtype.kind in "iu"
-
-
-def _as_names(backend: Backend, integers: Array, on_device: bool) -> Array | None:
-    if len(integers) and int(integers[0]) == 0 and int(integers[-1]) == len(integers) - 1:
-        return None
-    return integers if on_device else backend.to_host(integers)
-
-
-def _building_bytes(n_edges: int, weights: Any) -> int:
-    return n_edges * (16 if weights is None else 40)
-
-
-def _check_lengths(sources: Any, targets: Any, weights: Any) -> None:
-    columns = [column for column in (sources, targets, weights) if column is not None]
-    if any(getattr(column, "ndim", 1) != 1 for column in columns):
-        raise InputError("Sources, targets and weights must each have one dimension.")
-    if len(lengths := {len(column) for column in columns}) > 1:
-        raise InputError(f"Sources, targets and weights differ in length: {sorted(lengths)}.")
-
-
-def _check_symmetrize(symmetrize: str | None, undirected: bool) -> None:
-    if symmetrize not in (None, *SYMMETRIZE):
-        raise InputError(f"symmetrize must be one of {', '.join(SYMMETRIZE)}, not {symmetrize!r}.")
-    if symmetrize and not undirected:
-        raise InputError("symmetrize makes an undirected graph: leave out directed and bipartite.")

@@ -1,28 +1,50 @@
-"""Checks a user's matrix, and finds out whether it is symmetric. The matrix is never changed."""
+"""From a user's matrix, which is never changed, to the fields of a ``Graph``."""
 
 from typing import Any
 
 import numpy as np
 
 from grdpg_gpu.backends import Backend, Sparse, get_backend, is_on_device
-from grdpg_gpu.backends.assembly import MAX_NODES, ROUNDING, assemble
+from grdpg_gpu.backends.assembly import ROUNDING, assemble
 from grdpg_gpu.backends.protocol import Survey
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import checks
 
 
-def check_size(*counts: int) -> None:
-    if max(counts) > MAX_NODES:
-        raise InputError(f"The graph has {max(counts):,} nodes; the limit is {MAX_NODES:,}.")
+def from_matrix(
+    matrix: Any, *, directed: bool | None, bipartite: bool, symmetrize: str | None, nodes: Any,
+    backend: str | Backend,
+) -> dict[str, Any]:  # fmt: skip
+    chosen, adjacency, found = _read(matrix, backend)
+    if nodes is not None and len(nodes) != adjacency.shape[0]:
+        raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
+    bipartite = bipartite or adjacency.shape[0] != adjacency.shape[1]
+    checks.check_symmetrize(symmetrize, not (bipartite or directed))
+    fields = {
+        "adjacency": adjacency,
+        "backend": chosen,
+        "n_edges": adjacency.n_entries,
+        "on_device": is_on_device(matrix),
+        "names": (nodes, None),
+    }
+    if bipartite or directed:
+        return fields | {"directed": not bipartite, "bipartite": bipartite}
+    with chosen.working("check the matrix for symmetry"):
+        symmetric = None if symmetrize else _as_symmetric(chosen, adjacency, found)
+        if symmetric is None and (directed is False or symmetrize):
+            symmetric = _mirrored(chosen, adjacency, symmetrize, checks.namer(nodes))
+            found = chosen.survey(symmetric)
+    if symmetric is not None:
+        return fields | {"adjacency": symmetric, "n_edges": symmetric.n_entries - found.n_below}
+    if not (found.n_above and found.n_below):
+        raise InputError(
+            "The matrix is triangular: it may be half of an undirected graph, or a directed "
+            "one. Pass directed=False (--undirected) or directed=True (--directed)."
+        )
+    return fields | {"directed": True}
 
 
-def weight_type(dtype: Any) -> type:
-    """float32 where that loses nothing."""
-    if dtype.kind not in "biuf":
-        raise InputError(f"Weights must be real numbers, not {dtype}.")
-    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
-
-
-def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Survey]:
+def _read(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Survey]:
     """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
@@ -34,8 +56,8 @@ def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Su
     if len(matrix.shape) != 2:
         raise InputError(f"An adjacency matrix has two dimensions; this has shape {matrix.shape}.")
     shape = (int(matrix.shape[0]), int(matrix.shape[1]))
-    check_size(*shape)
-    dtype = weight_type(matrix.dtype)
+    checks.check_size(*shape)
+    dtype = checks.weight_type(matrix.dtype)
 
     if getattr(matrix, "format", None) in ("csr", "csc"):
         backend = get_backend(choice, len(matrix.data), data=matrix.data)
@@ -50,16 +72,11 @@ def read_matrix(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Su
     backend = get_backend(choice, len(values), data=values)
     with backend.working("load the matrix", 28 * len(values)):
         rows, columns = backend.asarray(rows, np.int32), backend.asarray(columns, np.int32)
-        check_indices(rows, shape[0])
-        check_indices(columns, shape[1])
+        checks.check_indices(rows, shape[0])
+        checks.check_indices(columns, shape[1])
         return backend, *_from_entries(
             backend, rows, columns, backend.asarray(values, dtype), shape
         )
-
-
-def check_indices(indices: Any, count: int) -> None:
-    if len(indices) and not 0 <= int(indices.min()) <= int(indices.max()) < count:
-        raise InputError(f"An index lies outside 0 to {count - 1:,}.")
 
 
 def _from_compressed(
@@ -107,20 +124,20 @@ def _from_entries(
     return matrix, backend.survey(matrix)
 
 
-def as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | None:
+def _as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | None:
     """Return the square matrix, made exactly symmetric, if it is so to within float32 rounding."""
     if not found.value_imbalance:
         return matrix
     if found.pattern_imbalance:
         return None
-    mean = mirrored(backend, matrix, "mean")
+    mean = _mirrored(backend, matrix, "mean")
     if mean.n_entries != matrix.n_entries:
         return None
     values: Any = 1.0 if mean.values is None else mean.values
     return mean if (abs(values - matrix.values) <= ROUNDING / 2 * abs(values)).all() else None
 
 
-def mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:
+def _mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:
     """Read the entries as undirected edges. The diagonal stays as it is."""
     edges = as_edges(backend, matrix, symmetrize)
     return assemble(backend, *edges, matrix.shape, mirror=True, symmetrize=symmetrize, name=name)

@@ -15,6 +15,7 @@ from grdpg_gpu.backends import SOLO, Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.agreement import agreed_names
+from grdpg_gpu.graph.edges import from_positions
 from grdpg_gpu.graph.names import GrowingArray, MissingName, NameIndex, find_names
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
 from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
@@ -160,7 +161,7 @@ class _Edges:
             edges = [*(column for _, positions in sides for column in positions), weights]
             nodes, right_nodes = sides[0][0], sides[1][0] if self.bipartite else None
             del sides, weights
-            graph = Graph.from_shares(comm, edges, nodes, right_nodes, **shared)
+            graph = Graph(**from_positions(comm, edges, nodes, right_nodes, **shared))
         return replace(graph, notes=(*graph.notes, *self.notes))
 
     def _check_first_rows(
