@@ -4,43 +4,21 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from grdpg_gpu import __version__
-from grdpg_gpu.cli import (
-    anomalies,
-    cluster,
-    doctor,
-    embed,
-    info,
-    launch,
-    links,
-    memberships,
-    place,
-    report,
-    simulate,
-    snapshots,
-    terminal,
-)
+from grdpg_gpu.cli import launch, parsing, terminal
 from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
-from grdpg_gpu.cli.options import with_groups
 from grdpg_gpu.errors import GrdpgError, InputError
 
-COMMANDS: list[Callable[..., None]] = [
-    info.info,
-    embed.embed,
-    place.place,
-    cluster.cluster,
-    memberships.memberships,
-    links.links,
-    anomalies.anomalies,
-    snapshots.snapshots,
-    report.report,
-    doctor.doctor,
-]
+COMMANDS = [
+    "info", "embed", "place", "cluster", "memberships", "links", "anomalies", "snapshots", "report",
+    "doctor", "simulate",
+]  # fmt: skip
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
@@ -62,27 +40,28 @@ def _grdpg(
     launch.check_command(context.invoked_subcommand)
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """With only the command that is asked for, if one is: building the others is slow."""
+    names = [name for name in COMMANDS if name in arguments[:1]] or COMMANDS
+    found = {name: getattr(import_module(f"{__name__}.{name}"), name) for name in names}
+    models = found.pop("simulate", None)
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    app = parsing.group(found.values(), callback=_grdpg, context_settings=settings)
+    if models:
+        app.add_typer(models)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit code: 2 for bad input, 1 for any other failure."""
-    app = typer.Typer(
-        callback=_grdpg,
-        add_completion=False,
-        no_args_is_help=True,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for command in COMMANDS:
-        app.command()(with_groups(command))
-    app.add_typer(simulate.group())
     try:
         with terminal.showing_progress():
-            typer.main.get_command(app).main(arguments, prog_name="grdpg")
+            typer.main.get_command(_app(arguments)).main(arguments, prog_name="grdpg")
     except SystemExit as exit:
         return int(exit.code or 0)
-    except terminal.ClosedPipe:
-        # Or Python would try again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _CLOSED_PIPE
     except Exception as error:
+        if isinstance(error.__cause__, BrokenPipeError):  # The reader has stopped, as head does.
+            return _CLOSED_PIPE
         if os.environ.get("GRDPG_TRACEBACK"):
             traceback.print_exc()
         terminal.say(f"Error: {_explain(error)}")
@@ -102,8 +81,10 @@ def _explain(error: Exception) -> str:
 
 
 def main() -> None:
+    # The work holds BLAS to one thread, and a thread for each core would only spin as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stop_at_once_on_signals()
     with launch.one_voice():
-        code = run()
+        code = run(sys.argv[1:])
     gc.freeze()  # Collecting Numba's objects on the way out takes a tenth of a second.
     sys.exit(launch.exit_code(code))

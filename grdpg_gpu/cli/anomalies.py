@@ -56,7 +56,6 @@ def anomalies(
     inputs: Inputs,
 ) -> None:
     """Rank hosts by their new edges: rank,source,p_value,…"""
-    from grdpg_gpu.cli.output import check_table_path, write_table
     from grdpg_gpu.inference.anomalies import check_tests, directed_by_default
     from grdpg_gpu.inference.combiners import BOUNDS
     from grdpg_gpu.readers.lists import read_hosts
@@ -64,12 +63,7 @@ def anomalies(
     check_tests(model, combiner, bool(waiting_time or volume or calibrate), n_components)
     if bounds and (randomized or combiner not in BOUNDS):
         raise InputError(f"--bounds needs --mid-p, and one of the combiners {', '.join(BOUNDS)}.")
-    read = [*inputs.files(), *([truth] if truth else [])]
-    outputs.check(read)
-    if new_edges:
-        if outputs.output and new_edges.resolve() == outputs.output.resolve():
-            raise InputError("--new-edges needs a file of its own.")
-        check_table_path(new_edges, read)
+    outputs.check([*inputs.files(), *([truth] if truth else [])], new_edges=new_edges)
     hosts = read_hosts(truth, inputs.encoding) if truth else None
     log = gg.read_events(inputs.edges, split=split, **directed_by_default(inputs.options()))
     result = gg.anomalies(
@@ -80,26 +74,19 @@ def anomalies(
     summary = _summary(log, result)
     if hosts is not None:
         _add_truth(summary, hosts, result)
-    if new_edges:
-        write_table(_edge_columns(result.edges, log), new_edges)
-    outputs.write(_host_columns(result, bounds), summary)
+    more = {new_edges: _edge_columns(result.edges, log)} if new_edges else {}
+    outputs.write(_host_columns(result, bounds), summary, more=more)
 
 
 def _host_columns(result: Any, bounds: bool) -> dict[str, Any]:
     import numpy as np
 
-    columns = {
-        "rank": np.arange(1, len(result.sources) + 1),
-        "source": result.sources,
-        "p_value": result.p_values,
-        "log10_p": result.log_p_values / np.log(10),
-        "new_edges": result.n_new_edges,
-    }
-    if result.expected is not None:
-        columns["expected"] = result.expected.round(2)
+    columns = result.table_columns()
+    if "expected" in columns:
+        columns["expected"] = columns["expected"].round(2)
     if bounds:
         columns["log10_p_bound"] = result.log_p_bounds / np.log(10)
-    columns["new_host"] = result.is_new.astype(int)
+        columns["new_host"] = columns.pop("new_host")
     # Each host's edges start with its most surprising.
     text, starts = np.dtypes.StringDType(), np.cumsum(result.n_new_edges) - result.n_new_edges
     reasons = np.zeros(len(starts), text)

@@ -7,19 +7,14 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli.launch import all_processes
-from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.options import Clusters, Dimension, Inputs, Matrix, Outputs, Seed
 from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary, counted, listed
 from grdpg_gpu.errors import InputError
 
 
 def cluster(
-    n_clusters: Annotated[
-        int | None,
-        typer.Option(
-            "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
-        ),
-    ] = None,
+    n_clusters: Clusters = None,
     method: Annotated[
         Literal["auto", "kmeans", "gmm"],
         typer.Option(help="The default recipe, plain k-means, or a Gaussian mixture."),

@@ -24,7 +24,9 @@ def embed(
     ] = "noise-edge",
     tau: Annotated[
         float | None,
-        typer.Option(min=0, help="Of the regularized matrix. Left out, the mean degree."),
+        typer.Option(
+            min=0, metavar="X", help="Of the regularized matrix. Left out, the mean degree."
+        ),
     ] = None,
     scaled: Annotated[
         bool | None,
@@ -33,7 +35,9 @@ def embed(
             help="Scale by the roots of the eigenvalues. Left out, all but a Laplacian's are.",
         ),
     ] = None,
-    tol: Annotated[float, typer.Option(help="The relative residual of each pair.")] = 1e-4,
+    tol: Annotated[
+        float, typer.Option(metavar="X", help="The relative residual of each pair.")
+    ] = 1e-4,
     dtype: Annotated[
         Literal["float32", "float64"], typer.Option(help="Of the output.")
     ] = "float32",

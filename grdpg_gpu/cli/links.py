@@ -43,19 +43,16 @@ def links(
     inputs: Inputs,
 ) -> None:
     """Predict new edges: source,target,score."""
-    from grdpg_gpu.cli.output import check_table_path
     from grdpg_gpu.readers.events import as_log
     from grdpg_gpu.readers.lists import check_first_pair, read_pairs
 
     if [top, pairs, split].count(None) != 2:
         raise InputError("Give one of --top N, --pairs FILE and --split TIME.")
-    outputs.check([*inputs.files(), *([pairs] if pairs else [])])
-    if roc:
-        if split is None or (outputs.output and roc.resolve() == outputs.output.resolve()):
-            raise InputError("--roc needs --split, and a file of its own.")
-        check_table_path(roc, inputs.files())
+    if roc and split is None:
+        raise InputError("--roc needs --split.")
+    outputs.check([*inputs.files(), *([pairs] if pairs else [])], roc=roc)
     given, doubtful = read_pairs(pairs, inputs.encoding) if pairs else (None, False)
-    if untimed and any([inputs.time, inputs.since, inputs.until, inputs.format]):
+    if untimed and inputs.log_options():
         raise InputError("--untimed does not go with --time, --since, --until or --format.")
     if saved := inputs.saved():
         log: Any = saved.graph
@@ -68,7 +65,6 @@ def links(
         matrix=matrix, k=k, backend=inputs.backend, random_state=seed, date_order=inputs.date_order,
         symmetrize=inputs.symmetrize,
     )  # fmt: skip
-    columns = {"source": result.sources, "target": result.targets, "score": result.scores}
     summary = summarize(log, result.backend).add(
         f"Scored {counted(len(result.scores), 'pair')} by the {result.method} method on "
         f"{result.backend}.",
@@ -85,11 +81,9 @@ def links(
             exact=result.exact,
         )
     if result.evaluation:
-        columns["appeared"] = result.evaluation.appeared.astype(int)
         _add_evaluation(summary, result.evaluation)
-        if roc:
-            _write_roc(result.evaluation.roc, roc)
-    outputs.write(columns, summary)
+    more = {roc: _roc_columns(result.evaluation.roc)} if roc and result.evaluation else {}
+    outputs.write(result.table_columns(), summary, more=more)
 
 
 def _add_evaluation(summary: Summary, evaluation: Any) -> None:
@@ -109,13 +103,9 @@ def _add_evaluation(summary: Summary, evaluation: Any) -> None:
         summary.add(f"  {name:<16}{auc:.3f}  {evaluation.precision[name]:.3f}")
 
 
-def _write_roc(curves: dict[str, Any], path: Path) -> None:
+def _roc_columns(curves: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
-
-    from grdpg_gpu.cli.output import write_table
 
     names = np.repeat(list(curves), [len(false) for false, _ in curves.values()])
     false, true = np.hstack(list(curves.values()))
-    write_table(
-        {"predictor": names, "false_positive_rate": false, "true_positive_rate": true}, path
-    )
+    return {"predictor": names, "false_positive_rate": false, "true_positive_rate": true}

@@ -29,18 +29,15 @@ def memberships(
     inputs: Inputs,
 ) -> None:
     """Write each node's mixture of blocks: node,m1,…,mk. EDGES may be a saved embedding."""
-    from grdpg_gpu.cli.output import numbered
-
     outputs.check(inputs.files())
     source = inputs.saved() or inputs.read()
     backend = "auto" if isinstance(source, gg.Embedding) else inputs.backend
     result = gg.memberships(
         source, n_blocks, degree_correction=degree_correction, backend=backend, random_state=seed
     )
-    graph = result.embedding.graph
     shares = result.weights.mean(axis=0, dtype="float64").tolist()
     corrected = result.degree_factors is not None
-    summary = Summary().add_graph(graph).add_embedding(result.embedding)
+    summary = Summary().add_graph(result.embedding.graph).add_embedding(result.embedding)
     summary.add(
         f"Found {counted(len(shares), 'block')} {'with' if corrected else 'without'} degree "
         f"correction, of shares {listed(shares, '.3f')}.",
@@ -51,4 +48,4 @@ def memberships(
         degree_correction=corrected,
         n_unreached=result.n_unreached,
     )
-    outputs.write({"node": graph.nodes} | numbered("m", result.weights), summary)
+    outputs.write(result.table_columns(), summary)

@@ -5,8 +5,9 @@ A command takes a whole group by having a parameter of the group's type.
 
 import inspect
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,7 +18,9 @@ from grdpg_gpu.cli.summary import Summary
 from grdpg_gpu.errors import InputError
 
 if TYPE_CHECKING:
+    from grdpg_gpu.cli.output import Writer
     from grdpg_gpu.embedding import Embedding
+    from grdpg_gpu.embedding.tables import Columns
     from grdpg_gpu.graph import Graph
 
 
@@ -38,6 +41,9 @@ Clusters = Annotated[
     typer.Option(
         "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
     ),
+]
+Backend = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if it is faster.")
 ]
 Matrix = Literal["adjacency", "normalized", "regularized", "laplacian", "normalized-laplacian"]
 
@@ -87,9 +93,7 @@ class Inputs:
         Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
         _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
     ] = None
-    backend: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if it is faster.")
-    ] = "auto"
+    backend: Backend = "auto"
 
     def files(self) -> list[Path]:
         from grdpg_gpu.readers.files import list_files
@@ -152,54 +156,62 @@ class Outputs:
     ] = None
     json: Json = False
 
-    def check(self, inputs: Sequence[Path] = ()) -> None:
-        """Call this before the work, so that none is lost to a bad path."""
-        if self._path:
-            from grdpg_gpu.cli.output import check_table_path
+    @property
+    def path(self) -> Path | None:
+        """None for standard output."""
+        return None if self.output == Path("-") else self.output
 
-            check_table_path(self._path, inputs)
+    def check(self, inputs: Sequence[Path] = (), **more: Path | None) -> None:
+        """Call this before the work, so that none is lost to a bad path.
 
-    def write(self, columns: dict[str, Any], summary: Summary, saving: Any = None) -> None:
+        ``more`` has the command's other tables, by the name of their option.
+        """
+        from grdpg_gpu.cli.output import check_table_path
+
+        if self.path:
+            check_table_path(self.path, inputs)
+        self.check_more(inputs, **more)
+
+    def check_more(self, inputs: Sequence[Path], **more: Path | None) -> None:
+        from grdpg_gpu.cli.output import check_table_path
+
+        taken = self.path and os.path.realpath(self.path)
+        for option, path in more.items():
+            if path == Path("-") or (path and os.path.realpath(path) == taken):
+                raise InputError(f"--{option.replace('_', '-')} needs a file of its own.")
+            if path:
+                check_table_path(path, inputs)
+
+    def write(
+        self, columns: "Columns", summary: Summary, *, saving: "Embedding | None" = None,
+        more: Mapping[Path, "Columns"] | None = None,
+    ) -> None:  # fmt: skip
         """A Parquet file of the positions of the embedding ``saving`` can be loaded again."""
-        from grdpg_gpu.cli.output import is_parquet, write_table
+        from grdpg_gpu.cli.output import is_parquet, whole_table
 
-        if saving is not None and is_parquet(self._path):
+        metadata = None
+        if saving is not None and is_parquet(self.path):
             from grdpg_gpu.embedding.storage import metadata_of
 
-            write_table(columns, self._path, metadata_of(saving))
-        elif self._path or not self.json:
-            write_table(columns, self._path)
-        terminal.say(*summary.lines, *([f"Wrote {self._path}."] if self._path else []))
-        if self.json:
-            show_json(summary.facts)
+            metadata = metadata_of(saving)
+        written = self.send(whole_table(columns, self.path, metadata), more or {})
+        conclude(summary, written, self.json)
 
-    @property
-    def _path(self) -> Path | None:
-        return None if self.output == Path("-") else self.output
+    def send(self, writer: "Writer", more: Mapping[Path, "Columns"]) -> list[Path]:
+        """Write the result, unless ``--json`` takes its place, and more tables. Lists the files."""
+        from grdpg_gpu.cli.output import whole_table, write_all
+
+        writers = {self.path: writer} if self.path or not self.json else {}
+        writers |= {path: whole_table(columns, path) for path, columns in more.items()}
+        write_all(writers)
+        return list(filter(None, writers))
+
+
+def conclude(summary: Summary, written: Iterable[Path], as_json: bool) -> None:
+    terminal.say(*summary.lines, *(f"Wrote {path}." for path in written))
+    if as_json:
+        show_json(summary.facts)
 
 
 def show_json(facts: dict[str, Any]) -> None:
     terminal.show(json.dumps(facts, default=lambda array: array.tolist()))
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each dataclass among a command's parameters as its fields."""
-    parameters: list[inspect.Parameter] = []
-    groups = {}
-    for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
-            fields = inspect.signature(parameter.annotation).parameters
-            groups[name] = parameter.annotation, fields
-            parameters += fields.values()
-        else:
-            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-
-    def flat(**values: Any) -> None:
-        for name, (group, fields) in groups.items():
-            values[name] = group(**{field: values.pop(field) for field in fields})
-        command(**values)
-
-    flat.__name__, flat.__doc__ = command.__name__, command.__doc__
-    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return flat

@@ -3,8 +3,9 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,20 +17,18 @@ from grdpg_gpu import atomic, progress
 from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.interrupts import if_stopped
-from grdpg_gpu.embedding.tables import as_arrow, write_parquet
-from grdpg_gpu.embedding.tables import numbered as numbered
+from grdpg_gpu.embedding.tables import Columns, as_arrow, in_batches, length, write_row_groups
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.readers.files import (
-    COMPRESSED,
-    STANDARD_CODECS,
-    STANDARD_INPUT,
-    format_suffix,
-)
+from grdpg_gpu.readers.files import COMPRESSED, STANDARD_CODECS, STANDARD_INPUT, format_suffix
 from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES
 from grdpg_gpu.readers.text import FORMULA
 
+Writer = Callable[[IO[bytes]], object]
+
 _BATCH_CELLS = 1 << 18
+# gzip's own defaults are several times slower, and stamp the time into the file.
+_CODEC_OPTIONS: dict[str, Any] = {"gzip": {"compresslevel": 6, "mtime": 0}}
 
 
 def check_table_path(path: Path, inputs: Sequence[Path]) -> None:
@@ -47,12 +46,7 @@ def check_path(path: Path, inputs: Sequence[Path]) -> None:
             raise InputError(f"Cannot write {path}: it is a folder. Give a file's name.")
         if path.is_file() and any(_is_same(path, other) for other in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
-        if path.exists() and not os.access(path, os.W_OK):
-            raise InputError(f"Cannot write {path}: it is read-only.")
-        if not atomic.is_stream(path):
-            trial = atomic.beside(path)
-            trial.touch(exist_ok=False)
-            trial.unlink()
+        atomic.check_writable(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -64,35 +58,47 @@ def _is_same(path: Path, other: Path) -> bool:
     return False
 
 
-def replacing(path: Path) -> AbstractContextManager[IO[bytes]]:
-    """A stream that takes the place of ``path`` only once it is complete, whatever the signal."""
-    return atomic.replacing(path, if_stopped)
-
-
 def is_parquet(path: Path | None) -> bool:
     return path is not None and format_suffix(path) in PARQUET_SUFFIXES
 
 
-def write_table(
-    columns: dict[str, Any], path: Path | None, metadata: dict[str, bytes] | None = None
-) -> None:
-    """Write NumPy or Arrow columns as CSV or Parquet; as CSV to standard output without a path."""
-    with replacing(path) if path else terminal.standard_output() as stream:
-        if is_parquet(path):
-            write_parquet(columns, stream, metadata or {})
-            return
-        codec = STANDARD_CODECS.get(path.suffix.lower()) if path else None
-        _write_csv(columns, stream, "\t" if path and format_suffix(path) == ".tsv" else ",", codec)
+def write_all(writers: Mapping[Path | None, Writer]) -> None:
+    """Replace all of these files or none, whatever the signal. None is standard output."""
+    with atomic.together(if_stopped) as opened:
+        for path in filter(None, writers):
+            with opened(path) as stream:
+                writers[path](stream)
+    if None in writers:  # Last, because its reader may stop early.
+        with terminal.standard_output() as stream:
+            writers[None](stream)
+
+
+def table_writer(
+    parts: Iterable[Columns], n_rows: float, path: Path | None,
+    metadata: dict[str, bytes] | None = None,
+) -> Writer:  # fmt: skip
+    """Writes the parts of a table of about ``n_rows``, as CSV or Parquet by the path's suffix."""
+    if is_parquet(path):
+        return partial(write_row_groups, parts, metadata=metadata or {})
+    codec = STANDARD_CODECS.get(path.suffix.lower()) if path else None
+    delimiter = "\t" if path and format_suffix(path) == ".tsv" else ","
+    return partial(_write_csv, parts, n_rows, delimiter, codec)
+
+
+def whole_table(
+    columns: Columns, path: Path | None, metadata: dict[str, bytes] | None = None
+) -> Writer:
+    return table_writer([columns], length(columns), path, metadata)
 
 
 def _write_csv(
-    columns: dict[str, Any], stream: IO[bytes], delimiter: str, codec: str | None
+    parts: Iterable[Columns], n_rows: float, delimiter: str, codec: str | None, stream: IO[bytes]
 ) -> None:
-    n_rows, step = len(next(iter(columns.values()))), _BATCH_CELLS // len(columns) + 1
     on_screen = stream.isatty()
 
-    def encode(start: int) -> bytes:
-        arrays = [as_arrow(column[start : start + step]) for column in columns.values()]
+    def encode(job: tuple[int, Columns]) -> tuple[Any, int]:
+        number, columns = job
+        arrays = [as_arrow(column) for column in columns.values()]
         arrays = [_as_text(a, on_screen) if a.type == arrow.TEXT else a for a in arrays]
         # Arrow quotes every name or none.
         awkward = f'["\r\n{delimiter}]|^[#%]'
@@ -101,17 +107,26 @@ def _write_csv(
             include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
         )
         sink = pa.BufferOutputStream()
-        sink.write(b"" if start else f"{delimiter.join(columns)}\n".encode())
+        sink.write(b"" if number else f"{delimiter.join(columns)}\n".encode())
         pv.write_csv(pa.Table.from_arrays(arrays, list(columns)), sink, style)
-        text = sink.getvalue().to_pybytes()
-        # Compressed streams may be joined end to end.
-        return importlib.import_module(codec).compress(text) if codec else text
+        text = sink.getvalue()
+        if codec:  # Compressed streams may be joined end to end.
+            compress = importlib.import_module(codec).compress
+            text = compress(text.to_pybytes(), **_CODEC_OPTIONS.get(codec, {}))
+        return text, length(columns)
 
-    starts = range(0, max(n_rows, 1), step)
-    with nullcontext(lambda share: None) if on_screen else progress.task("Writing") as report:
-        for done, text in enumerate(ordered_map(encode, starts), 1):
+    batches = (b for part in parts for b in in_batches(part, _BATCH_CELLS // len(part) + 1))
+    write_blocks(ordered_map(encode, enumerate(batches)), n_rows, stream)
+
+
+def write_blocks(blocks: Iterable[tuple[Any, int]], n_rows: float, stream: IO[bytes]) -> None:
+    """Write blocks of bytes, each given with its number of rows, and show the progress."""
+    done = 0
+    with nullcontext(lambda share: None) if stream.isatty() else progress.task("Writing") as report:
+        for text, count in blocks:
             stream.write(text)
-            report(done / len(starts))
+            done += count
+            report(min(done / max(n_rows, 1), 1))
 
 
 def _has(names: pa.Array, pattern: str) -> bool:

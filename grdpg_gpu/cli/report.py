@@ -8,9 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.logs import summarize
-from grdpg_gpu.cli.options import Clusters, Inputs, Json, Seed, show_json
+from grdpg_gpu.cli.options import Clusters, Inputs, Json, Seed, conclude
 from grdpg_gpu.cli.summary import counted
 from grdpg_gpu.errors import GrdpgError, InputError
 
@@ -32,7 +31,7 @@ def report(
     inputs: Inputs,
 ) -> None:
     """Write one offline page: the spectrum, the clusters in words, and a map to search."""
-    from grdpg_gpu.cli.output import check_path, replacing
+    from grdpg_gpu.cli.output import check_path, write_all
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write {output}: a report is a page, so name it .html.")
@@ -52,8 +51,7 @@ def report(
     summary = summarize(log, graph.backend.name)
     title = ", ".join(map(_title, inputs.edges[:3])) + ", …" * (len(inputs.edges) > 3)
     page = render(title, summary.lines, graph, clustering, scree, more, seed)
-    with replacing(output) as stream:
-        stream.write(page.encode(errors="replace"))
+    write_all({output: lambda stream: stream.write(page.encode(errors="replace"))})
 
     values = scree.values[: scree.n_signal]
     summary.add(
@@ -63,9 +61,7 @@ def report(
         eigenvalues=values,
         signature=[(values > 0).sum(), (values < 0).sum()],
     )
-    terminal.say(*summary.lines, f"Wrote {output}.")
-    if json:
-        show_json(summary.facts)
+    conclude(summary, [output], json)
 
 
 def _title(path: Path) -> str:
@@ -79,7 +75,7 @@ def _read(inputs: Inputs, split: str | None) -> Any:
 
     if not (inputs.format or inputs.source) and is_zeek(inputs.files()[0], inputs.encoding):
         inputs = replace(inputs, format="zeek")
-    asked = any([split, inputs.time, inputs.since, inputs.until, inputs.format, inputs.date_order])
+    asked = split or inputs.log_options() or inputs.date_order
     try:
         log = as_log(inputs.edges, split=split, **inputs.options())
     except InputError as error:

@@ -1,16 +1,18 @@
-"""``grdpg simulate``: a subcommand for each model, listed in ``MODELS``."""
+"""``grdpg simulate``: a subcommand for each model, listed at the end."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from grdpg_gpu.cli import terminal
+from grdpg_gpu import atomic
+from grdpg_gpu.cli import parsing
 from grdpg_gpu.cli.enterprise import enterprise
-from grdpg_gpu.cli.options import Json, Seed, show_json, with_groups
-from grdpg_gpu.cli.summary import counted
+from grdpg_gpu.cli.options import Backend, Outputs, Seed, conclude
+from grdpg_gpu.cli.summary import Summary, counted
 from grdpg_gpu.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,17 +34,7 @@ Positions = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            readable=False,
-            help="The edges: CSV or Parquet, by suffix. Left out, CSV goes to standard output.",
-        ),
-    ] = None
+class Run(Outputs):
     truth: Annotated[
         Path | None,
         typer.Option(
@@ -51,64 +43,60 @@ class Run:
             help="A row for each node. Left out, g.truth.csv goes beside -o g.csv.",
         ),
     ] = None
-    json: Json = False
-    backend: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="Each draws the same graph.")
-    ] = "auto"
+    backend: Backend = "auto"
     seed: Seed = 0
 
-    def paths(self, inputs: Sequence[Path]) -> tuple[Path | None, Path | None]:
-        """Of the edges and of the truth, checked."""
-        from grdpg_gpu.cli.output import check_table_path
+    def truth_path(self) -> Path | None:
         from grdpg_gpu.readers.files import format_suffix
 
-        edges, truth = None if self.output == Path("-") else self.output, self.truth
-        if edges and not truth and (edges.is_file() or not edges.exists()):
-            suffix = format_suffix(edges)
-            at = edges.name.lower().rfind(suffix) if suffix else len(edges.name)
-            truth = edges.with_name(f"{edges.name[:at]}.truth{edges.name[at:]}")
-        if truth == Path("-") or (edges and truth and edges.resolve() == truth.resolve()):
-            raise InputError(f"The truth needs a file of its own, not {truth}.")
-        for path in filter(None, (edges, truth)):
-            check_table_path(path, inputs)
-        return edges, truth
+        edges = self.path
+        if self.truth or not edges or atomic.is_stream(edges):
+            return self.truth
+        suffix = format_suffix(edges)
+        at = edges.name.lower().rfind(suffix) if suffix else len(edges.name)
+        return edges.with_name(f"{edges.name[:at]}.truth{edges.name[at:]}")
 
-    def write(self, model: "Model", inputs: Sequence[Path]) -> None:
+    def draw(self, model: "Model", inputs: Sequence[Path]) -> None:
+        """Write each batch of edges as it is drawn."""
+        import numpy as np
+
         from grdpg_gpu.backends import get_backend
-        from grdpg_gpu.cli.output import write_table
+        from grdpg_gpu.cli.output import table_writer
 
-        (edges, truth), n_edges = self.paths(inputs), 0
+        self.check(inputs)  # before the path is looked at
+        truth, n_edges = self.truth_path(), 0
+        self.check_more(inputs, truth=truth)
         backend = get_backend(self.backend, model.n_picks)
         columns, facts = _truth(model) if truth or self.json else ({}, {})
 
-        def batches() -> Iterator[tuple[Any, Any]]:
+        def batches() -> Iterator[dict[str, Any]]:
             nonlocal n_edges
             for sources, targets in model.edges(backend, self.seed):
                 n_edges += len(sources)
-                yield backend.to_host(sources), backend.to_host(targets)
+                yield {"source": backend.to_host(sources), "target": backend.to_host(targets)}
+            if not n_edges:
+                yield dict.fromkeys(["source", "target"], np.empty(0, np.int32))
 
         with backend.working("sample the graph"):
-            if edges or not self.json:
-                _stream(batches(), edges)
-            else:
-                for _ in batches():
-                    pass
-        if truth:
-            write_table(columns, truth)
+            writer = table_writer(edges := batches(), model.n_picks, self.path)
+            written = self.send(writer, {truth: columns} if truth else {})
+            deque(edges, maxlen=0)  # Counts them, if none were to be written.
         kind = "directed; read it with --directed" if model.directed else "undirected"
-        terminal.say(
+        summary = Summary().add(
             f"Drew {counted(model.n_nodes, 'node')} and {counted(n_edges, 'edge')}: {kind}.",
-            *(f"Wrote {path}." for path in (edges, truth) if path),
+            n_nodes=model.n_nodes,
+            n_edges=n_edges,
+            directed=model.directed,
+            backend=backend.name,
+            **facts,
         )
-        if self.json:
-            counts = {"n_nodes": model.n_nodes, "n_edges": n_edges}
-            show_json(counts | {"directed": model.directed, "backend": backend.name} | facts)
+        conclude(summary, written, self.json)
 
 
 def _truth(model: "Model") -> tuple[dict[str, Any], dict[str, Any]]:
     import numpy as np
 
-    from grdpg_gpu.cli.output import numbered
+    from grdpg_gpu.embedding.tables import numbered
     from grdpg_gpu.geometry.arrays import signature_of
 
     positions, signs, right_positions = model.latent()
@@ -120,43 +108,6 @@ def _truth(model: "Model") -> tuple[dict[str, Any], dict[str, Any]]:
     if signs is None:
         return columns, {}
     return columns, {"signs": signs.astype(int), "signature": signature_of(signs)}
-
-
-def _stream(batches: Iterator[tuple[Any, Any]], path: Path | None) -> None:
-    """Write each batch of edges as it is drawn."""
-    import importlib
-
-    import pyarrow as pa
-    import pyarrow.csv as pv
-    import pyarrow.parquet as pq
-
-    from grdpg_gpu.backends.cpu.threads import ordered_map
-    from grdpg_gpu.cli.output import replacing
-    from grdpg_gpu.graph.arrow import to_arrow
-    from grdpg_gpu.readers.files import STANDARD_CODECS, format_suffix
-    from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
-
-    schema = pa.schema({"source": pa.int32(), "target": pa.int32()})
-    tables = (pa.Table.from_arrays(list(map(to_arrow, ends)), schema=schema) for ends in batches)
-    suffix, codec = ".csv", None
-    if path:
-        suffix, codec = format_suffix(path), STANDARD_CODECS.get(path.suffix.lower())
-    delimiter = "\t" if suffix == ".tsv" else ","
-    pack = importlib.import_module(codec).compress if codec else bytes
-
-    def encode(table: pa.Table) -> bytes:
-        sink = pa.BufferOutputStream()
-        pv.write_csv(table, sink, pv.WriteOptions(include_header=False, delimiter=delimiter))
-        return pack(sink.getvalue().to_pybytes())
-
-    with replacing(path) if path else terminal.standard_output() as stream:
-        if suffix in PARQUET_SUFFIXES:
-            with pq.ParquetWriter(stream, schema, use_dictionary=False) as writer:
-                for table in tables:
-                    writer.write_table(table)
-            return
-        stream.write(pack(f"{delimiter.join(schema.names)}\n".encode()))
-        stream.writelines(ordered_map(encode, tables))
 
 
 def _numbers(text: str, option: str) -> tuple[Any, list[Path]]:
@@ -199,7 +150,7 @@ def sbm(
 
     (counts, files), (table, more) = _numbers(sizes, "--sizes"), _numbers(blocks, "--blocks")
     factors = _factors(counts.sum(), degree_spread, run.seed)
-    run.write(block_model(counts.ravel(), table, factors, directed), files + more)
+    run.draw(block_model(counts.ravel(), table, factors, directed), files + more)
 
 
 def mmsbm(
@@ -217,7 +168,7 @@ def mmsbm(
 
     (table, files), (alphas, more) = _numbers(blocks, "--blocks"), _numbers(alpha, "--alpha")
     factors = _factors(n_nodes, degree_spread, run.seed)
-    run.write(mixed_model(n_nodes, table, alphas.ravel(), factors, run.seed), files + more)
+    run.draw(mixed_model(n_nodes, table, alphas.ravel(), factors, run.seed), files + more)
 
 
 def rdpg(positions: Positions, *, run: Run) -> None:
@@ -225,7 +176,7 @@ def rdpg(positions: Positions, *, run: Run) -> None:
     from grdpg_gpu.models.latent import product_model
     from grdpg_gpu.readers.positions import read_positions
 
-    run.write(product_model(read_positions(positions), None), [positions])
+    run.draw(product_model(read_positions(positions), None), [positions])
 
 
 def grdpg(
@@ -239,12 +190,14 @@ def grdpg(
     from grdpg_gpu.readers.positions import read_positions
 
     diagonal, files = _numbers(signs, "--signs")
-    run.write(product_model(read_positions(positions), diagonal.ravel()), [positions, *files])
+    run.draw(product_model(read_positions(positions), diagonal.ravel()), [positions, *files])
 
 
 def hoff(
     positions: Positions,
-    alpha: Annotated[float, typer.Option(help="The log odds of an edge at distance 0.")],
+    alpha: Annotated[
+        float, typer.Option(metavar="X", help="The log odds of an edge at distance 0.")
+    ],
     *,
     run: Run,
 ) -> None:
@@ -252,25 +205,11 @@ def hoff(
     from grdpg_gpu.models.latent import distance_model
     from grdpg_gpu.readers.positions import read_positions
 
-    run.write(distance_model(read_positions(positions), alpha), [positions])
+    run.draw(distance_model(read_positions(positions), alpha), [positions])
 
 
-MODELS: list[Callable[..., None]] = [
-    sbm,
-    mmsbm,
-    rdpg,
-    grdpg,
-    hoff,
-    enterprise,
-]
-
-
-def group() -> typer.Typer:
-    app = typer.Typer(
-        name="simulate",
-        help="Draw a random graph, and write its truth beside it: source,target.",
-        no_args_is_help=True,
-    )
-    for model in MODELS:
-        app.command()(with_groups(model))
-    return app
+simulate = parsing.group(
+    [sbm, mmsbm, rdpg, grdpg, hoff, enterprise],
+    name="simulate",
+    help="Draw a random graph, and write its truth beside it: source,target.",
+)

@@ -27,10 +27,6 @@ def snapshots(
     inputs: Inputs,
 ) -> None:
     """Write each node's position in each window of a log: node,start,moved,x1,…,xd."""
-    import numpy as np
-
-    from grdpg_gpu.cli.output import numbered
-
     outputs.check(inputs.files())
     options = inputs.options()
     log = gg.read_events(inputs.edges, window=window, **options)
@@ -38,11 +34,7 @@ def snapshots(
         log, n_components, window=window, method=method, side=side, random_state=seed, **options
     )
     n_windows, n_nodes, d = result.positions.shape
-    columns = {
-        "node": np.tile(result.nodes, n_windows),
-        "start": time_column(result.starts, log).repeat(n_nodes),
-        "moved": np.append(np.zeros(n_nodes, np.float32), result.movement),
-    }
+    starts = time_column(result.starts, log).repeat(n_nodes)
     summary = summarize(log, result.backend).add(
         f"Embedded {counted(n_windows, 'window')} in {counted(d, 'dimension')} by the {method} "
         f"method on {result.backend}.",
@@ -51,4 +43,4 @@ def snapshots(
         n_components=d,
         eigenvalues=result.eigenvalues,
     )
-    outputs.write(columns | numbered("x", result.positions.reshape(-1, d)), summary)
+    outputs.write(result.table_columns() | {"start": starts}, summary)

@@ -1,5 +1,6 @@
 """What people read: the summary, notices and progress bars on standard error."""
 
+import errno
 import logging
 import os
 import re
@@ -19,29 +20,28 @@ CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _QUIET_SECONDS = 0.3
 
 
-class ClosedPipe(Exception):
-    """Whoever was reading standard output has stopped, as ``head`` does."""
-
-
 def inert(text: str) -> str:
     """Spell out the characters that a terminal would act on."""
     return re.sub(CONTROLS, lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(*lines: str) -> None:
-    with suppress(OSError):  # The result matters more than its summary.
-        print(*map(inert, lines), sep="\n", file=sys.stderr, flush=True)
+    # The result matters more than its summary. Without the check, print would take standard output.
+    if sys.stderr:
+        with suppress(OSError):
+            print(*map(inert, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 @contextmanager
 def standard_output() -> Iterator[IO[bytes]]:
+    """Under PYTHONUNBUFFERED, ``sys.stdout.buffer`` may write only a part, and raise nothing."""
     try:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise ClosedPipe from None
+        if not sys.stdout:
+            raise OSError(errno.EBADF, "it is closed")
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            yield stream
     except OSError as error:
-        raise GrdpgError(f"Cannot write to standard output: {error.strerror}.") from None
+        raise GrdpgError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def show(*lines: str) -> None:
@@ -68,7 +68,7 @@ def showing_progress() -> Iterator[None]:
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)
     try:
-        with progress.watched_by(_Bars()) if sys.stderr.isatty() else nullcontext():
+        with progress.watched_by(_Bars()) if sys.stderr and sys.stderr.isatty() else nullcontext():
             yield
     finally:
         logger.removeHandler(notices)

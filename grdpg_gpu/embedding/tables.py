@@ -1,5 +1,7 @@
 """Results as named columns, which files and data frames share. Arrow loads only when needed."""
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,13 +70,6 @@ def as_table(columns: Columns) -> "pa.Table":
     return pa.table({name: as_arrow(column) for name, column in columns.items()})
 
 
-def as_frame(columns: Columns) -> "pd.DataFrame":
-    try:
-        return as_table(columns).to_pandas()
-    except ImportError:
-        raise GrdpgError("to_frame needs pandas. Install it with `pip install pandas`.") from None
-
-
 class Tabular:
     """A result that is also a table."""
 
@@ -83,18 +78,39 @@ class Tabular:
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the result as a pandas table, with the headings that its command writes."""
-        return as_frame(self.table_columns())
+        try:
+            return as_table(self.table_columns()).to_pandas()
+        except ImportError:
+            raise GrdpgError(
+                "to_frame needs pandas. Install it with `pip install pandas`."
+            ) from None
+
+
+def in_batches(columns: Columns, n_rows: int) -> Iterator[Columns]:
+    """Cut a table into at least one batch."""
+    for start in range(0, max(length(columns), 1), n_rows):
+        yield {name: column[start : start + n_rows] for name, column in columns.items()}
+
+
+def length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def write_parquet(columns: Columns, stream: IO[bytes], metadata: dict[str, bytes]) -> None:
+    write_row_groups([columns], stream, metadata)
+
+
+def write_row_groups(
+    parts: Iterable[Columns], stream: IO[bytes], metadata: dict[str, bytes]
+) -> None:
+    """Write the parts of one table, of which there is at least one, as Parquet."""
     import pyarrow.parquet as pq
 
-    n_rows = len(next(iter(columns.values())))
-    schema = as_table({name: column[:1] for name, column in columns.items()}).schema
+    groups = (as_table(batch) for part in parts for batch in in_batches(part, _GROUP_ROWS))
+    first = next(groups)
     # Arrow's own schema would hide the metadata from those who read the schema.
     options = {"use_dictionary": False, "store_schema": False, "write_page_checksum": True}
-    with pq.ParquetWriter(stream, schema, **options) as writer:
-        for start in range(0, max(n_rows, 1), _GROUP_ROWS):
-            rows = slice(start, start + _GROUP_ROWS)
-            writer.write_table(as_table({name: column[rows] for name, column in columns.items()}))
+    with pq.ParquetWriter(stream, first.schema, **options) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)
         writer.add_key_value_metadata(metadata)

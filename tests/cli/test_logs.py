@@ -84,7 +84,6 @@ def test_times_select_events(grdpg):
         ("anomalies edges.csv --split 5", "--time"),
         ("anomalies edges.csv --split 5 --truth pairs.csv", "which column"),
         ("anomalies edges.csv --split 5 --bounds --combiner george", "--bounds"),
-        ("simulate enterprise --events 99999999", "lanl-auth"),
     ],
 )
 def test_bad_input_exits_2(grdpg, line, message):
