@@ -109,7 +109,9 @@ class Krylov:
         step, width = self._plan(products), self.width
         self._norm = max(self._norm, float(step.lengths.max()))
         weakest = math.sqrt(step.shares[0]) * step.lengths.min()
-        overlap = (self._overlap + self._eps / 2) * max(self._norm / weakest, 1 / step.shares[0])
+        # What the equation has lost, its drift, feeds the overlap at every step as rounding does.
+        lost = self._overlap + self.drift + self._eps / 2
+        overlap = lost * max(self._norm / weakest, 1 / step.shares[0])
         if step.shares[0] < _WELL_CONDITIONED or overlap > 0.01:
             return False
         self.space.backend.combine(step.weights, near, near[-width:])
