@@ -119,7 +119,7 @@ class Graph:
         """Take a dense, SciPy or cupyx matrix as given, diagonal included.
 
         Unless ``directed`` says otherwise, it is undirected if symmetric to within float32
-        rounding. It is bipartite if not square. The graph may share the matrix's memory.
+        rounding. It is bipartite if not square. A matrix on a GPU is not copied.
         """
         fields = from_matrix(
             matrix, directed=directed, bipartite=bipartite, symmetrize=symmetrize, nodes=nodes,

@@ -1,5 +1,6 @@
 """From a user's matrix, which is never changed, to the fields of a ``Graph``."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def from_matrix(
         "backend": chosen,
         "n_edges": adjacency.n_entries,
         "on_device": is_on_device(matrix),
-        "names": (nodes, None),
+        "names": (copy(nodes), None),
     }
     if bipartite or directed:
         return fields | {"directed": not bipartite, "bipartite": bipartite}
@@ -107,7 +108,9 @@ def _from_compressed(
         major, minor = stored.rows(backend.xp), stored.columns
         rows, columns = (minor, major) if by_column else (major, minor)
         return _from_entries(backend, rows, columns, stored.values, shape)
-    return Sparse(offsets, stored.columns, stored.values if found.n_not_one else None, shape), found
+    kept = Sparse(offsets, stored.columns, stored.values if found.n_not_one else None, shape)
+    # Results keep their graph, and the caller may change the matrix. A GPU has no room for two.
+    return kept.converted(np.copy) if backend.name == "cpu" else kept, found
 
 
 def _from_entries(
