@@ -26,7 +26,8 @@ def checked(values: Any, name: str, ndim: int) -> Array:
 
 
 def on_host(values: Any, name: str, ndim: int) -> np.ndarray:
-    return checked(values.get() if is_on_device(values) else values, name, ndim)
+    """Return a copy, which a result may keep."""
+    return checked(values.get() if is_on_device(values) else values, name, ndim).copy()
 
 
 def home(array: Any) -> Backend:

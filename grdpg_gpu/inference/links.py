@@ -1,6 +1,7 @@
 """Predicts new edges."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -131,6 +132,7 @@ def links(
         embedding = embed(
             whole, n_components, matrix=matrix, backend=backend, random_state=random_state
         )
+    pairs = pairs and [copy(side) for side in pairs]  # The result keeps them.
     if method == "grdpg" and embedding and pairs is not None:
         return _given_bare(embedding, pairs)
     history = History.of(log, embedding.graph.backend if embedding else backend, random_state)
