@@ -20,7 +20,7 @@ import numpy as np
 
 from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.communicator import SOLO, Communicator
-from grdpg_gpu.backends.cpu import threads
+from grdpg_gpu.backends.cpu import cores, threads
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.errors import GrdpgError, InputError
 
@@ -57,8 +57,8 @@ class MpiCommunicator(Communicator):
         self._agreed: BaseException | None = None
         machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
         self.local_rank, self.machine = machine.rank, machine.bcast(self.rank)
-        cores = threads.cores()
-        threads.divide_cores(sum(bool(cores & other) for other in machine.allgather(cores)))
+        ours = cores.visible()
+        threads.divide_cores(sum(bool(ours & theirs) for theirs in machine.allgather(ours)))
         machine.Free()
 
     def alltoall(self, items: list[T]) -> list[T]:

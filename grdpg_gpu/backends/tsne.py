@@ -4,8 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.protocol import Backend
 
 _PERPLEXITY = 30.0
@@ -14,7 +15,7 @@ _FEWEST_FOR_CUML = 1000
 
 def _cuml_class(backend: Backend) -> Any:
     if backend.name == "cuda":
-        with suppress(ImportError):
+        with suppress(Exception):  # A broken RAPIDS installation raises many kinds.
             from cuml.manifold import TSNE
 
             return TSNE
@@ -38,5 +39,5 @@ def tsne(backend: Backend, points: np.ndarray, seed: int) -> np.ndarray:
     from sklearn.manifold import TSNE
 
     # Its threads meet a thousand times, which takes ten times longer when a core is busy.
-    with threadpool_limits(1):
+    with single_threaded_blas(), ThreadpoolController().select(user_api="openmp").limit(limits=1):
         return TSNE(2, max_iter=500, angle=0.7, **options).fit_transform(points)

@@ -95,6 +95,13 @@ class Inputs:
     ] = None
     backend: Backend = "auto"
 
+    def __post_init__(self) -> None:
+        import pyarrow as pa
+
+        from grdpg_gpu.backends.cpu.threads import n_threads
+
+        pa.set_cpu_count(n_threads())  # Left alone, Arrow counts every core that it can see.
+
     def files(self) -> list[Path]:
         from grdpg_gpu.readers.files import list_files
 

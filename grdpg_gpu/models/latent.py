@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, is_on_device
+from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_signs, on_host
 from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate, frame_of
@@ -86,6 +87,7 @@ def sample_kernel(
     return model.sample(backend, random_state, positions)
 
 
+@single_threaded_blas()
 def product_model(positions: Any, signs: Any) -> Model:
     points = on_host(positions, "positions", 2)
     signs = np.ones(points.shape[1]) if signs is None else checked_signs(signs, points.shape[1])
@@ -98,6 +100,7 @@ def product_model(positions: Any, signs: Any) -> Model:
     return Model(len(points), cells, lambda: Latent(points, signs), products(points, right), order)
 
 
+@single_threaded_blas()
 def check_products(left: np.ndarray, right: np.ndarray) -> None:
     """Refuse a product of two different nodes' rows that is outside [0, 1].
 

@@ -7,25 +7,22 @@ they are safe beside other threads and after ``fork``.
 import os
 import sys
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from grdpg_gpu.backends.cpu import cores
 from grdpg_gpu.errors import InputError
 
 _WAKING_NS = 3e5  # Less work than this is done before another thread could help.
+_NAME = "grdpg-pool"
 _n_sharing = 1
-
-
-def cores() -> set[int]:
-    """Those that this process may use."""
-    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
 
 
 def divide_cores(n_processes: int) -> None:
@@ -40,19 +37,27 @@ def n_threads() -> int:
     """``GRDPG_THREADS``, or else this process's number of cores."""
     asked = os.environ.get("GRDPG_THREADS")
     if not asked:
-        return max(1, len(cores()) // _n_sharing)
+        return max(1, cores.count() // _n_sharing)
     if not asked.isdecimal() or int(asked) < 1:
         raise InputError(f"GRDPG_THREADS must be a whole number from 1, not {asked!r}.")
     return int(asked)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads(), thread_name_prefix="grdpg")
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # fails once the main thread has ended
+
+    return ThreadPoolExecutor(n_threads(), thread_name_prefix=_NAME)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def _submit(function: Callable[..., Any], *arguments: Any) -> Future[Any] | None:
+    """None if the caller must do the work, because the main thread's end has closed the pool."""
+    try:
+        return _pool().submit(function, *arguments)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return None
 
 
 def share(kernel: Callable[..., None], n_tasks: int, *arguments: Any, work: float = np.inf) -> None:
@@ -64,49 +69,95 @@ def share(kernel: Callable[..., None], n_tasks: int, *arguments: Any, work: floa
     """
     queue = np.array([0, n_tasks], np.int64)
     n_helpers = int(min(n_threads() - 1, n_tasks - 1, work / _WAKING_NS))
-    helpers = [_pool().submit(kernel, queue, *arguments) for _ in range(n_helpers)]
+    helpers = [_submit(kernel, queue, *arguments) for _ in range(n_helpers)]
     try:
         kernel(queue, *arguments)
     finally:
-        for helper in helpers:
+        for helper in filter(None, helpers):
             if not helper.cancel():
                 helper.result()
 
 
 def ordered_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """Map on the pool, a few items ahead of the consumer."""
+    if threading.current_thread().name.startswith(_NAME):  # The pool must not wait for itself.
+        yield from map(function, items)
+        return
     pending: deque[Future[Any]] = deque()
-    for item in items:
-        pending.append(_pool().submit(function, item))
-        if len(pending) > 2 * n_threads():
+    try:
+        for item in items:
+            if not (future := _submit(function, item)):
+                (future := Future()).set_result(function(item))
+            pending.append(future)
+            del future  # A result is freed as soon as the consumer has done with it.
+            if len(pending) > 2 * n_threads():
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    except Exception:
+        for started in [future for future in pending if not future.cancel()]:
+            started.exception()
+        raise
 
 
 class _BlasLimit:
     """BLAS's own threads spin beside ours. The limit is process-wide, so holders are counted."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._n_holders = 0
-        self._controller: ThreadpoolController | None = None
+        self.lock = threading.RLock()
+        self._holds: Counter[int] = Counter()
+        self._libraries: Any = None
         self._limit: Any = None
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._n_holders:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._n_holders += 1
+        ours = Counter([threading.get_ident()])
+        with self.lock:
+            self._hold(self._holds + ours)
         try:
             yield
         finally:
-            with self._lock:
-                self._n_holders -= 1
-                if not self._n_holders:
-                    self._limit.restore_original_limits()
+            with self.lock:
+                self._hold(self._holds - ours)
+
+    def forget_other_threads(self) -> None:
+        self.lock = threading.RLock()
+        ours = threading.get_ident()
+        self._hold(+Counter({ours: self._holds[ours]}))
+
+    def _hold(self, holds: Counter[int]) -> None:
+        # From threadpoolctl 3.8, a thread that sets OpenBLAS's limit keeps every other from doing
+        # so until it leaves a ``with`` block. The last call to end may be on another thread.
+        if holds and not self._holds:
+            self._libraries = self._libraries or ThreadpoolController().select(user_api="blas")
+            self._limit = self._libraries.limit(limits=1)
+            with self._libraries.limit():
+                pass
+        elif self._holds and not holds:
+            with self._limit:
+                pass
+        self._holds = holds
 
 
 single_threaded_blas = _BlasLimit()
+
+
+def _after_fork() -> None:
+    """Only the thread that forked is left, and it may be given other cores."""
+    _pool.cache_clear()
+    n_threads.cache_clear()
+    single_threaded_blas.forget_other_threads()
+    if sys.version_info < (3, 12):  # A cached property has a lock, which a lost thread may hold.
+        modules = [m for name, m in list(sys.modules.items()) if name.startswith("grdpg_gpu.")]
+        for kind in {k for m in modules for k in vars(m).values() if isinstance(k, type)}:
+            for member in vars(kind).values():
+                if isinstance(member, cached_property):
+                    vars(member)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: single_threaded_blas.lock.acquire(),
+        after_in_parent=lambda: single_threaded_blas.lock.release(),
+        after_in_child=_after_fork,
+    )
