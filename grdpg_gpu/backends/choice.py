@@ -1,6 +1,7 @@
 """Turns ``backend="auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:1"`` into a backend."""
 
 import logging
+import os
 import re
 from functools import cache
 from typing import Any
@@ -77,3 +78,13 @@ def _cuda(device: int) -> Backend:
     from grdpg_gpu.backends.cuda.backend import CudaBackend
 
     return CudaBackend(device)
+
+
+def forget_devices() -> None:
+    """A forked child cannot use its parent's GPU."""
+    for remembered in (probe.problem, available_backends, _cuda):
+        remembered.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_devices)

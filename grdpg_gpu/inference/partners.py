@@ -26,7 +26,7 @@ class _Search:
 
     def __init__(self, history: History, left: Array, right: Array, k: int) -> None:
         backend, xp = history.backend, history.backend.xp
-        self.backend, self.left, self.k, self.width = backend, left, k, max(_WIDTH, 2 * k)
+        self.backend, self.left, self.k, self.width = backend, left, k, max(_WIDTH, 2 * int(k))
         norms = backend.to_host(xp.linalg.norm(right, axis=1))
         targets = np.flatnonzero(history.roles[1])
         self.targets = targets[np.argsort(-norms[targets], kind="stable")]

@@ -1,10 +1,11 @@
 """With a GPU that cannot be used, ``auto`` says why and runs on the CPU; ``cuda`` fails."""
 
+import multiprocessing
 import sys
 
 import pytest
 
-from grdpg_gpu.backends import available_backends, choice, get_backend
+from grdpg_gpu.backends import choice, get_backend
 from grdpg_gpu.backends.cuda import probe
 from grdpg_gpu.errors import BackendError
 
@@ -13,14 +14,10 @@ LARGE = 10**9
 
 @pytest.fixture(autouse=True)
 def forget_probes(monkeypatch):
-    def forget():
-        for remembered in (probe.problem, available_backends, choice._cuda):
-            remembered.cache_clear()
-
     monkeypatch.setattr(probe, "gpu_is_present", lambda: True)
-    forget()
+    choice.forget_devices()
     yield
-    forget()
+    choice.forget_devices()
 
 
 def fail_to_load(*arguments, **keywords):
@@ -72,6 +69,25 @@ def test_auto_takes_a_working_gpu_for_large_jobs_only(machine):
     assert get_backend("auto", 1000).name == "cpu"
     assert tally.n_synchronisations == 0
     assert get_backend("auto", LARGE).name == "cuda"
+
+
+def test_a_forked_child_is_told_to_spawn_and_auto_takes_the_cpu(machine):
+    import cupy
+
+    def fail():
+        raise cupy.cuda.runtime.CUDARuntimeError(3)  # cudaErrorInitializationError
+
+    def child():
+        machine.check = fail
+        assert get_backend("auto", LARGE).name == "cpu"
+        with pytest.raises(BackendError, match="spawn"):
+            get_backend("cuda")
+
+    assert get_backend("auto", LARGE).name == "cuda"
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
 
 
 def test_a_device_that_is_not_there_is_refused():

@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import cupy
-import numpy as np
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel carries the sources inside the package; a checkout has them beside it.
 SOURCES = _PACKAGE / "_kernels" if (_PACKAGE / "_kernels").is_dir() else _PACKAGE.parent / "kernels"
-
-_NULL = np.uintp(0)
 
 WARP = 32
 BLOCK = 256
@@ -53,8 +50,7 @@ def launch(
     """
     if n_blocks:
         function = _function(file, kernel, parameters, cupy.cuda.runtime.getDevice())
-        # CuPy would pass None as a pointer to anywhere.
-        function((n_blocks,), (BLOCK,), tuple(_NULL if a is None else a for a in arguments))
+        function((n_blocks,), (BLOCK,), arguments)
 
 
 def blocks_for(n_threads: int) -> int:

@@ -47,6 +47,11 @@ def problem(device: int) -> str | None:
     except RuntimeError as error:
         if "InsufficientDriver" in str(error) and cupy.cuda.runtime.driverGetVersion():
             return f"Cannot use the GPU: its driver is too old for this CuPy. {_INSTALL}"
+        if "InitializationError" in str(error):
+            return (
+                "Cannot use a GPU: CUDA does not start. It never does in a process that was forked "
+                "from one that had used it: give multiprocessing the start method 'spawn'."
+            )
         n_devices = 0
     if not n_devices:
         return (

@@ -25,9 +25,7 @@ def upload(array: np.ndarray, dtype: Any = None) -> Array:
     if array.nbytes >= _THREADED_FROM_BYTES:
         _copy(array.reshape(-1), out.reshape(-1), to_device=True)
     elif array.size:
-        # Far quicker than cupy.asarray. The driver has read ordinary memory when it returns.
-        staged = np.array(array, dtype, order="C")
-        out.data.copy_from_host_async(staged.ctypes.data, staged.nbytes)
+        out.set(np.array(array, dtype, order="C"))  # far quicker than cupy.asarray
     return out
 
 

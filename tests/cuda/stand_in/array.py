@@ -1,6 +1,5 @@
 """A device array: NumPy does the work, under CuPy's rules."""
 
-import ctypes
 import operator
 from types import SimpleNamespace
 
@@ -92,14 +91,7 @@ class ndarray:
 
     @property
     def data(self):
-        def copy_from_host_async(mem, size, stream=None):
-            assert self._data.flags.c_contiguous and size <= self._data.nbytes
-            ctypes.memmove(self._data.ctypes.data, mem, size)
-            machine.tally.uploads.append(size)
-
-        return SimpleNamespace(
-            ptr=self._data.ctypes.data, copy_from_host_async=copy_from_host_async
-        )
+        return SimpleNamespace(ptr=self._data.ctypes.data)
 
     @property
     def flags(self):
@@ -150,6 +142,9 @@ class ndarray:
     def argsort(self, axis=-1, kind=None):
         return wrap(unwrap(self).argsort(axis, _stable(kind)))
 
+    def argpartition(self, kth, axis=-1):
+        return wrap(unwrap(self).argpartition(kth if isinstance(kth, int) else list(kth), axis))
+
     def repeat(self, repeats, axis=None):
         if isinstance(repeats, ndarray):
             machine.synchronise()
@@ -161,7 +156,10 @@ class ndarray:
         return wrap(result)
 
     def __setitem__(self, key, value):
-        unwrap(self)[index(key)] = operand(value)
+        data, key, value = unwrap(self), index(key), operand(value)
+        if np.may_share_memory(data, value):
+            _check_overlap(data[key], value)
+        data[key] = value
 
     def __len__(self):
         return len(self._data)
@@ -204,6 +202,14 @@ class ndarray:
         if any(kind is not ndarray for kind in types) or not hasattr(module, function.__name__):
             return NotImplemented
         return getattr(module, function.__name__)(*arguments, **keywords)
+
+
+def _check_overlap(target, source):
+    """Between like contiguous arrays CuPy calls memcpy, where NumPy would copy the source first."""
+    alike = (target.shape, target.strides) == (source.shape, source.strides)
+    shifted = np.may_share_memory(target, source) and target.ctypes.data != source.ctypes.data
+    if alike and target.flags.c_contiguous and shifted:
+        raise TypeError("the source of a copy overlaps its target")
 
 
 def _stable(kind):

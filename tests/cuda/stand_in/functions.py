@@ -174,6 +174,7 @@ OWN = {
     for function in (array, asarray, asnumpy, empty, empty_like, bincount, searchsorted, sort)
 } | {
     "argsort": lambda a, axis=-1, kind=None: _device_only(a).argsort(axis, kind),
+    "argpartition": lambda a, kth, axis=-1: _device_only(a).argpartition(kth, axis),
     "repeat": lambda a, repeats, axis=None: _device_only(a).repeat(repeats, axis),
     "get_array_module": get_array_module,
     "__version__": real.__version__,

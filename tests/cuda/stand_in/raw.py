@@ -28,7 +28,9 @@ def _value(argument, parameter):
     """The bytes that CuPy would pass. It checks nothing: any mismatch would run on as garbage."""
     is_pointer = "*" in parameter.type
     if argument is None:
-        raise TypeError("CuPy passes None as no value at all; np.uintp(0) is a null pointer")
+        if not is_pointer:
+            raise TypeError("given None, which arrives as a null pointer")
+        return np.array(0, np.uintp)
     if isinstance(argument, ndarray):
         if not argument.flags.c_contiguous:
             raise TypeError("the array is not C-contiguous")
