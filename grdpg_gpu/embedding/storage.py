@@ -22,12 +22,14 @@ from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import on_host, position_columns, write_parquet
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.readers.files import size_bytes
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
-from grdpg_gpu.readers.tables import EMBEDDING_KEY, refusing_bad_parquet
+from grdpg_gpu.readers.tables import EMBEDDING_KEY, checked_parquet, refusing_bad_parquet
 from grdpg_gpu.solvers.eigen import Convergence
 
 VERSION = 1
 _DEGREES_KEY = "grdpg.degrees.{}"
+_HEADER_CHECKSUM_KEY = "grdpg.crc32"  # Parquet has none for its footer. Older files lack this.
 _PIECE_BYTES = 32 << 20  # Arrow refuses a value of 100 MB in a file's footer.
 
 
@@ -62,7 +64,8 @@ def metadata_of(embedding: Embedding) -> dict[str, bytes]:
         "checksum": _checksum(on_host(embedding.positions[:, 0]), packed),
     }
     encoded = json.dumps(header, default=lambda array: array.tolist()).encode()
-    return {EMBEDDING_KEY: encoded} | {_DEGREES_KEY.format(i): p for i, p in enumerate(pieces)}
+    degrees = {_DEGREES_KEY.format(i): piece for i, piece in enumerate(pieces)}
+    return {EMBEDDING_KEY: encoded, _HEADER_CHECKSUM_KEY: b"%d" % zlib.crc32(encoded)} | degrees
 
 
 def _checksum(first_coordinates: np.ndarray, packed_degrees: bytes) -> int:
@@ -89,20 +92,22 @@ def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Em
     backend
         Where later work on it runs: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
     """
-    import pyarrow.parquet as pq
-
-    with refusing_bad_parquet(path := Path(path)), path.open("rb") as stream:
+    with refusing_bad_parquet(path := Path(path)):
+        size_bytes(path)  # Names a file that is not there.
         if not is_saved(path):
             raise InputError(
                 f"{path} is not a saved embedding. Make one with Embedding.save, or with "
                 "`grdpg embed EDGES -o FILE.parquet`."
             )
-        file = pq.ParquetFile(stream, page_checksum_verification=True)
-        metadata, table = file.metadata.metadata, file.read()
+        with checked_parquet(path) as file:
+            metadata, table = file.metadata.metadata, file.read()
     chosen = get_backend(backend, len(table))
     try:
-        header = json.loads(metadata[EMBEDDING_KEY.encode()])
+        header = json.loads(encoded := metadata[EMBEDDING_KEY.encode()])
         if (version := header["version"]) == VERSION:
+            checksum = zlib.crc32(encoded)
+            if int(metadata.get(_HEADER_CHECKSUM_KEY.encode(), checksum)) != checksum:
+                raise ValueError("its settings do not match their checksum")
             return _embedding(header, table, metadata, chosen)
     except (LookupError, TypeError, ValueError, OSError, pa.ArrowException) as error:
         raise InputError(

@@ -135,7 +135,8 @@ class NameIndex:
         renumber(columns, ranks)
         nodes = arrow.to_strings(names, order)
         del names, order, ranks
-        pa.system_memory_pool().release_unused()  # Or malloc keeps what reading and sorting used.
+        if len(columns[0]) > _BATCH:  # Or malloc keeps what reading and sorting used.
+            pa.system_memory_pool().release_unused()
         return nodes, columns
 
     def _take_batches(self, column: int) -> list[Any]:
@@ -250,8 +251,8 @@ def _integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
         values = arrow.to_numpy(text.cast(pa.int64()))
     except pa.ArrowInvalid:
         return text
-    # Arrow also takes 007, -0 and 0x1F, which all have a zero first.
-    signed = values < 0
+    # Arrow also takes 007, -0 and 0x1F, which all have a zero first. Sixteen F's would be −1.
+    signed = data[offsets[:-1]] == ord("-")
     leading = data[offsets[:-1] + signed]
     plain = np.where(values == 0, lengths == 1, (leading != ord("0")) & (leading != ord("+")))
     return _narrow(values) if plain.all() else text

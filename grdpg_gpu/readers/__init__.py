@@ -106,15 +106,31 @@ def as_share(graph: Any, comm: Any, *, backend: str | Backend = "auto", **option
         return graph.shared(comm)
     if comm.size == 1:
         return as_graph(graph, backend=backend, **options)
-    if paths := _as_paths(graph):
+    if paths := as_paths(graph):
         return read_graph(paths, backend=backend, comm=comm, **options)
     whole = as_graph(graph, backend="cpu", **options)
     return replace(whole, on_device=False).shared(comm, backend)
 
 
-def _as_paths(graph: Any) -> list[Any]:
+def as_paths(graph: Any) -> list[Any]:
+    """Empty unless this is a path, or a list of them."""
     parts = graph if isinstance(graph, list | tuple) else [graph]
     return list(parts) if all(isinstance(part, str | os.PathLike) for part in parts) else []
+
+
+def library_of_frame(table: Any) -> str | None:
+    """None unless this is a table of pandas, Polars, Arrow or cuDF."""
+    known = _libraries(table) & {"cudf", "pandas", "polars", "pyarrow"}
+    return min(known) if known and _has_columns(table) else None
+
+
+def _libraries(thing: Any) -> set[str]:
+    """Objects are known by the modules of their classes, so that no library has to be imported."""
+    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+
+
+def _has_columns(thing: Any) -> bool:
+    return hasattr(type(thing), "schema") or hasattr(thing, "columns")
 
 
 def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> Graph:
@@ -128,22 +144,19 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
         return graph
     if hasattr(graph, "to_graph"):  # Events
         return graph.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
-    # Objects are known by the modules of their classes, so that no library has to be imported.
-    libraries = {kind.__module__.partition(".")[0] for kind in type(graph).__mro__}
-    is_frame = hasattr(type(graph), "schema") or hasattr(graph, "columns")
-    if not is_frame and hasattr(graph, "shape"):
+    if not _has_columns(graph) and hasattr(graph, "shape"):
         return Graph.from_matrix(graph, backend=backend, **options)
-    if paths := _as_paths(graph):
+    if paths := as_paths(graph):
         return read_graph(paths, backend=backend, **options)
     chosen = ReadOptions(backend=backend, **options)
-    if libraries & {"networkx", "igraph"}:
+    if (libraries := _libraries(graph)) & {"networkx", "igraph"}:
         from grdpg_gpu.readers.networks import from_igraph, from_networkx
 
         return (from_networkx if "networkx" in libraries else from_igraph)(graph, chosen)
-    if is_frame and libraries & {"pandas", "polars", "pyarrow", "cudf"}:
+    if library := library_of_frame(graph):
         from grdpg_gpu.readers.frames import from_device_frame, from_frame
 
-        return (from_device_frame if "cudf" in libraries else from_frame)(graph, chosen)
+        return (from_device_frame if library == "cudf" else from_frame)(graph, chosen)
     raise InputError(
         f"Cannot make a graph from a {type(graph).__name__}. Give a path, a matrix, a table of "
         "edges or a NetworkX or igraph graph. For lists of edges, use Graph.from_edges."

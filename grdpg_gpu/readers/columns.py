@@ -28,6 +28,7 @@ USUAL_HEADINGS = {
     "time": {"time", "timestamp"},
 }
 NUMBER_HEADINGS = USUAL_HEADINGS["weight"] | USUAL_HEADINGS["time"]
+_SPACING = re.compile(r"[\s_\-#%]")
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -48,7 +49,7 @@ class EdgeColumns:
 
 
 def simplify(heading: str) -> str:
-    return re.sub(r"[\s_\-#%]", "", heading).casefold()
+    return _SPACING.sub("", heading).casefold()
 
 
 def asked_headings(options: ReadOptions) -> list[str]:

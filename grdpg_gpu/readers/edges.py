@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,15 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.agreement import agreed_names
 from grdpg_gpu.graph.edges import from_positions
-from grdpg_gpu.graph.names import GrowingArray, MissingName, NameIndex, find_names
+from grdpg_gpu.graph.names import GrowingArray, NameIndex, find_names
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
-from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
+from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import Batch, Table
-from grdpg_gpu.readers.text import COMMENTS_NOTE
+from grdpg_gpu.readers.text import COUNTED_NOTES
 
 _MOST_TYPED_NAMES = 20_000
+_FEW_ROWS = 100_000
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")
 
 
@@ -47,7 +49,7 @@ class _Declared:
         return cls(match[1], weighted, int(counts[1]) if counts and counted else 0)
 
 
-class _Edges:
+class EdgeRows:
     """Gathers the rows of one or more tables."""
 
     def __init__(self, first: Table, options: ReadOptions) -> None:
@@ -61,34 +63,36 @@ class _Edges:
         self.bipartite = options.bipartite or declared_bipartite
         self.indexes = [NameIndex(1), NameIndex(1)] if self.bipartite else [NameIndex(2)]
         self.weights = GrowingArray(np.float64)
-        self.directions = {"directed"} if self.declared.kind == "asym" else set()
+        self.directions = {"directed"} if self.declared.kind == "asym" or first.format else set()
         self.doubtful: list[tuple[str, list[str]]] = []
         self.n_rows = 0
 
-    def add(self, table: Table, report: progress.Report) -> None:
+    def add_all(self, tables: Iterable[Table | None], shares: list[float]) -> None:
+        done = 0.0
+        with progress.task("Reading") as report:
+            for table, share in zip(tables, shares, strict=True):
+                if table is not None:
+                    for _ in self._add(table):
+                        report(done + share * table.share_read)
+                    self.notes += [note for note in table.notes if note not in self.notes]
+                done += share
+
+    def _add(self, table: Table) -> Iterator[None]:
+        """Yields after each batch."""
         columns = self._columns_of(table)
         if table.doubtful_row and len(table.doubtful_row) > max(columns.source, columns.target):
             ends = [table.doubtful_row[columns.source], table.doubtful_row[columns.target]]
             self.doubtful.append((table.name, ends))
-        decimal = self.options.decimal
-        if columns.weight is not None and decimal is None:
-            decimal = decimal_mark(arrow.from_texts(table.samples[columns.weight]))
+        samples = [] if columns.weight is None else table.samples[columns.weight]
+        marks = marks_of(samples, self.options.decimal, table.delimiter)
 
         def convert(batch: Batch) -> tuple[int, list[Any], np.ndarray | None, set[str]]:
-            try:
+            with batch.naming_rows():
                 ends = [self.indexes[-end].prepare(batch.columns[end]) for end in (0, 1)]
-            except MissingName as missing:
-                raise InputError(
-                    f"{batch.where(missing.row)}: a name is missing. Fill or remove that row."
-                ) from None
-            weights, directions = None, set()
+            weights = None
             if columns.weight is not None:
-                cells = batch.columns[2]
-                weights = to_numbers(cells, batch.where, decimal=decimal, delimiter=table.delimiter)
-            if columns.direction is not None:
-                kinds = pc.unique(batch.columns[-1].cast(arrow.TEXT)).to_pylist()
-                directions = {kind.lower() for kind in kinds if kind}
-            return len(batch.columns[0]), ends, weights, directions
+                weights = to_numbers(batch.columns[2], batch.where, **marks)
+            return len(batch.columns[0]), ends, weights, self._directions_in(batch, columns)
 
         for n_rows, ends, weights, directions in table.batches(columns.used, convert):
             self.indexes[0].add(0, ends[0])
@@ -97,8 +101,14 @@ class _Edges:
                 self.weights.append(weights)
             self.directions |= directions
             self.n_rows += n_rows
-            report(table.share_read)
-        self.notes += [note for note in table.notes if note not in self.notes]
+            yield
+
+    @staticmethod
+    def _directions_in(batch: Batch, columns: EdgeColumns) -> set[str]:
+        if columns.direction is None:
+            return set()
+        kinds = pc.unique(batch.columns[len(columns.used) - 1].cast(arrow.TEXT)).to_pylist()
+        return {kind.lower() for kind in kinds if kind}
 
     def _columns_of(self, table: Table) -> EdgeColumns:
         """A later part has the first one's headings in any order, or none and its width."""
@@ -122,16 +132,14 @@ class _Edges:
         self.doubtful = [row for rows in comm.allgather(self.doubtful) for row in rows]
         counts: Counter[str] = Counter()
         for note in (note for notes in comm.allgather(self.notes) for note in notes):
-            counted = note.startswith(COMMENTS_NOTE)
+            counted = note.startswith(COUNTED_NOTES)
             subject, number = note[:-1].rsplit(": ", 1) if counted else (note, "0")
             counts[subject] += int(number.replace(",", ""))
         self.notes = [f"{subject}: {n:,}." if n else subject for subject, n in counts.items()]
 
-    def to_graph(self, comm: Communicator = SOLO) -> Graph:
+    def _settle_direction(self) -> bool:
+        """Hold the rows to what their format declares, and return whether they are directed."""
         options = self.options
-        self._pool(comm)
-        if not self.n_rows:
-            raise InputError(f"There are no edges in {self.first.name}.")
         if self.n_rows < self.declared.n_rows:
             raise InputError(
                 f"{self.first.name} declares {self.declared.n_rows:,} edges and has "
@@ -143,13 +151,20 @@ class _Edges:
                 f"The Type column of {self.first.name} mixes {kinds} edges. "
                 "Give --directed or --undirected."
             )
+        return not self.bipartite and options.is_directed(self.directions == {"directed"})
+
+    def to_graph(self, comm: Communicator = SOLO) -> Graph:
+        options = self.options
+        self._pool(comm)
+        if not self.n_rows:
+            raise InputError(f"There are no edges in {self.first.name}.")
         shared: dict[str, Any] = {
-            "directed": not self.bipartite and options.is_directed(self.directions == {"directed"}),
+            "directed": self._settle_direction(),
             "symmetrize": options.symmetrize,
             "backend": options.backend,
         }
         weights = self.weights.take() if self.columns.weight is not None else None
-        pa.default_memory_pool().release_unused()
+        self._give_back_memory()
         if comm.size == 1 and all(i.all_integers for i in self.indexes) and not self.doubtful:
             sources, targets = (column for index in self.indexes for column in index.integers())
             graph = Graph.from_edges(sources, targets, weights, bipartite=self.bipartite, **shared)
@@ -157,12 +172,16 @@ class _Edges:
             sides = [agreed_names(index, comm) for index in self.indexes]
             self._check_first_rows(sides, comm)
             self.notes += [note for nodes, _ in sides for note in _look_alikes(nodes)]
-            pa.default_memory_pool().release_unused()
+            self._give_back_memory()
             edges = [*(column for _, positions in sides for column in positions), weights]
             nodes, right_nodes = sides[0][0], sides[1][0] if self.bipartite else None
             del sides, weights
             graph = Graph(**from_positions(comm, edges, nodes, right_nodes, **shared))
         return replace(graph, notes=(*graph.notes, *self.notes))
+
+    def _give_back_memory(self) -> None:
+        if self.n_rows > _FEW_ROWS:
+            pa.default_memory_pool().release_unused()
 
     def _check_first_rows(
         self, sides: list[tuple[np.ndarray, list[np.ndarray]]], comm: Communicator
@@ -211,11 +230,19 @@ def read_tables(
 
     ``shares`` has each part's share of the work.
     """
-    edges, done = None, 0.0
-    with progress.task("Reading") as report:
-        for table, share in zip(tables, shares, strict=True):
-            if table is not None:
-                edges = edges or _Edges(table, options)
-                edges.add(table, lambda part, a=done, b=share: report(a + b * part))  # type: ignore[misc]
-            done += share
-        return edges.to_graph(comm) if edges else None
+    first, tables = first_table(tables)
+    if first is None:
+        return None
+    edges = EdgeRows(first, options)
+    edges.add_all(tables, shares)
+    return edges.to_graph(comm)
+
+
+def first_table(tables: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
+    """The first that is not None, if any, and all of them still."""
+    seen, rest = [], iter(tables)
+    for table in rest:
+        seen.append(table)
+        if table is not None:
+            return table, chain(seen, rest)
+    return None, iter(seen)

@@ -1,35 +1,33 @@
 """Event logs, streamed: memory follows the distinct pairs, and not the rows."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu import progress
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.readers import as_graph, logs
+from grdpg_gpu.readers import as_graph, as_paths, library_of_frame, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
-from grdpg_gpu.readers.edges import _Edges, read_tables
+from grdpg_gpu.readers.edges import EdgeRows, first_table, read_tables
 from grdpg_gpu.readers.files import (
+    TextFile,
     describe,
     format_suffix,
     list_files,
-    size_bytes,
+    shares_of,
 )
 from grdpg_gpu.readers.lists import names_as_text
-from grdpg_gpu.readers.logs import MISSING, open_log
-from grdpg_gpu.readers.numbers import decimal_mark, to_numbers
+from grdpg_gpu.readers.logs import MISSING, is_zeek_head, open_log
+from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.options import Column, ReadOptions
-from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES, _has_banner, open_table
+from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES, has_banner, open_table
 from grdpg_gpu.readers.tables import Batch, Table, open_frame
 from grdpg_gpu.readers.text import open_text, split_head
 from grdpg_gpu.readers.times import Duration, Periods, Time, Times, check_units, to_times
@@ -120,54 +118,45 @@ def _read(
         plain = given.keys() & ReadOptions.__annotations__.keys()
         return as_graph(log, **{name: given[name] for name in plain if given[name] is not None})
     name, tables, shares = parts
-    n_empty, first = next(((n, table) for n, table in enumerate(tables) if table), (0, None))
+    first, tables = first_table(tables)
     if isinstance(first, Graph) and not required:
         return first
     if not isinstance(first, Table):
         raise InputError(f"There are no events in {name}.")
-    tables, shares = chain([first], tables), shares[n_empty:]
     if (time := _time_column(first, options)) is None:
         if required:
             raise InputError(f"{first.name} has no column headed time. Name it with --time.")
         return read_tables(tables, shares, options)  # type: ignore[return-value]
-    found, done = _Log(first, time, options, periods), 0.0
-    with progress.task("Reading") as report:
-        for table, share in zip(tables, shares, strict=True):
-            if table is not None:
-                found.add(table, lambda part, a=done, b=share: report(a + b * part))  # type: ignore[misc]
-            done += share
-        return found.to_events(asked)
+    found = _Log(first, time, options, periods)
+    found.add_all(tables, shares)
+    return found.to_events(asked)
 
 
 def _parts(
     log: Any, options: LogOptions, required: bool
 ) -> tuple[str, Iterator[Any], list[float]] | None:
     """A name, the tables and each one's share of the work. None if this is no table on the host."""
-    library = {kind.__module__.partition(".")[0] for kind in type(log).__mro__}
-    is_frame = hasattr(type(log), "schema") or hasattr(log, "columns")
-    if is_frame and library & {"pandas", "polars", "pyarrow", *(["cudf"] * required)}:
-        frame = log.to_arrow(preserve_index=False) if "cudf" in library else log
-        frame = frame.collect() if hasattr(type(frame), "collect") else frame
+    library = library_of_frame(log)
+    if library and (required or library != "cudf"):
+        frame = log.to_arrow(preserve_index=False) if library == "cudf" else log
         return "the table", iter([open_frame(frame)]), [1.0]
-    parts = log if isinstance(log, list | tuple) else [log]
-    if not (parts and all(isinstance(part, str | os.PathLike) for part in parts)):
+    if not (parts := as_paths(log)):
         return None
     paths = list_files(parts)
     if not options.format and format_suffix(paths[0]) in OTHER_SUFFIXES:
         return None
-    sizes = np.array([size_bytes(path) + 1 for path in paths])
     tables = (_open(path, options, alone=len(paths) == 1) for path in paths)
-    return describe(paths[0]), tables, list(sizes / sizes.sum())
+    return describe(paths[0]), tables, shares_of(paths)
 
 
 def _open(path: Path, options: LogOptions, *, alone: bool) -> Table | Graph | None:
     """A pipe can be read only once, so a matrix that is found in place of a table is read here."""
     if not options.format and format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
         return open_table(path, options)
-    head = split_head(logs.LogFile(path, options.encoding))
-    if options.format:
-        return open_log(head, options.format)
-    if _has_banner(head):
+    head = split_head(TextFile(path, options.encoding))
+    if options.format or (options.source is None and is_zeek_head(head)):
+        return open_log(head, options.format or "zeek")
+    if has_banner(head):
         from grdpg_gpu.readers.matrices import read_matrix_market
 
         return read_matrix_market(head, options) if alone else open_table(path, options)
@@ -196,7 +185,7 @@ def _without(table: Table, column: int) -> Table:
     return replace(table, headings=headings, samples=samples)
 
 
-class _Log(_Edges):
+class _Log(EdgeRows):
     """Keeps a short log's rows, and tallies a long one's."""
 
     options: LogOptions
@@ -211,35 +200,34 @@ class _Log(_Edges):
         self._compiled: tuple[Interner, Tally] | None = None
         self._order = options.date_order
 
-    def add(self, table: Table, report: progress.Report) -> None:
+    def _add(self, table: Table) -> Iterator[None]:
         time = _time_column(table, self.options) if table.headings else self.time
         if time is None or time >= len(table.samples):
             raise InputError(f"{table.name} lacks the column of times that {self.first.name} has.")
         columns = self._columns_of(_without(table, time))
-        numeric = [time] if columns.weight is None else [time, columns.weight]
-        samples = [arrow.from_texts(table.samples[column]) for column in numeric]
-        marks: list[dict[str, Any]] = [
-            {"decimal": self.options.decimal or decimal_mark(cells), "delimiter": table.delimiter}
-            for cells in samples
-        ]
+        time_marks, weight_marks = (
+            marks_of([] if at is None else table.samples[at], self.options.decimal, table.delimiter)
+            for at in (time, columns.weight)
+        )
         # The first rows may settle the order of day and month. Their batch names any fault.
         with suppress(InputError):
-            self._order = self._order or to_times(samples[0], str, **marks[0]).order
+            first_times = arrow.from_texts(table.samples[time])
+            self._order = self._order or to_times(first_times, str, **time_marks).order
         order = self._order
 
         def convert(batch: Batch) -> tuple[Any, ...]:
             ends = [names_as_text(names, batch) for names in batch.columns[:2]]
-            times = to_times(batch.columns[2], batch.where, order=order, **marks[0])
+            times = to_times(batch.columns[-1], batch.where, order=order, **time_marks)
             weights = np.ones(len(times.values))
             if columns.weight is not None:
-                weights = to_numbers(batch.columns[3], batch.where, **marks[1])
+                weights = to_numbers(batch.columns[2], batch.where, **weight_marks)
             codes = self._compiled and [self._compiled[0].find(*arrow.to_bytes(x)) for x in ends]
-            return ends, codes, times, weights
+            return self._directions_in(batch, columns), ends, codes, times, weights
 
-        for found in table.batches([columns.source, columns.target, *numeric], convert):
+        for directions, *found in table.batches([*columns.used, time], convert):
+            self.directions |= directions
             self._keep(*found)
-            report(table.share_read)
-        self.notes += [note for note in table.notes if note not in self.notes]
+            yield
 
     def _keep(self, ends: list[pa.Array], codes: Any, times: Times, weights: np.ndarray) -> None:
         if not len(times.values):
@@ -287,12 +275,12 @@ class _Log(_Edges):
     def to_events(self, asked: dict[str, Any]) -> Events:
         if not self.n_rows:
             raise InputError(f"There are no events in {self.first.name}.")
-        dated = self._check_kinds()
+        directed, dated = self._settle_direction(), self._check_kinds()
         check_units(asked, self.span, dated)
         names, records = self._records()
-        notes = [note for note in self.notes if not self.options.format]
-        if self.options.format:
-            missing = locate(names, arrow.from_texts([MISSING[self.options.format]]))[0]
+        notes = [] if self.first.format else self.notes
+        if self.first.format:
+            missing = locate(names, arrow.from_texts([MISSING[self.first.format]]))[0]
             unknown = (records.rows == missing) | (records.columns == missing)
             if n_unknown := records.counts[unknown].sum():
                 notes.append(f"Events left out for an unknown host: {n_unknown:,}.")
@@ -306,7 +294,6 @@ class _Log(_Edges):
         sides = [np.unique(end, return_inverse=True) for end in records[:2]]
         sources, targets = (names.take(arrow.to_arrow(used)) for used, _ in sides)
         records = records._replace(rows=sides[0][1], columns=sides[1][1])
-        directed = self.options.is_directed(bool(self.options.format or self.directions))
         events = Events.from_records(
             sources, targets, records, directed=directed, bipartite=self.bipartite
         )

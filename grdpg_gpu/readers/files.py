@@ -1,32 +1,31 @@
 """From paths to blocks of whole lines of UTF-8."""
 
-import importlib
 import io
 import lzma
 import os
 import sys
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from grdpg_gpu.backends.cpu.threads import n_threads
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.readers import limits, packing
 
 STANDARD_INPUT = Path("-")
-MAX_LINE_BYTES = 16 << 20
-# Real edge lists expand 3 to 30 times.
-MAX_EXPANSION = 200
-_FREE_EXPANSION_BYTES = 32 << 20
-_BLOCK_BYTES = 2 << 20
-
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+COMPRESSED = packing.SUFFIXES
 STANDARD_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_ARROW_CODECS = {".zst": "zstd", ".lz4": "lz4"}
-COMPRESSED = {".zip", *STANDARD_CODECS, *_ARROW_CODECS}
+"""Those that can be written too, and their modules."""
+
+_BLOCK_BYTES = 2 << 20
 
 
 def list_files(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -47,6 +46,13 @@ def list_files(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
     return files
 
 
+def one_file(path: Path) -> Path:
+    first, *others = list_files(path)
+    if others:
+        raise InputError(f"Give one file here, not the {1 + len(others):,} in the folder {path}.")
+    return first
+
+
 def _is_part(path: Path, folder: Path) -> bool:
     """Spark and its kin keep markers and checksums under names that start with _ or a dot."""
     return path.is_file() and not any(n[0] in "._" for n in path.relative_to(folder).parts)
@@ -61,6 +67,12 @@ def size_bytes(path: Path) -> int:
     return 0 if path == STANDARD_INPUT else path.stat().st_size
 
 
+def shares_of(paths: list[Path]) -> list[float]:
+    """Each file's share of the work of reading them all."""
+    sizes = [size_bytes(path) + 1 for path in paths]
+    return list(np.divide(sizes, sum(sizes)))
+
+
 def format_suffix(path: Path) -> str:
     """The suffix under any that names a compression."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
@@ -73,8 +85,9 @@ def refusing_damage(path: Path) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise InputError(
-            f"{describe(path)} is not {getattr(error, 'encoding', 'readable')} text. "
-            "Give its encoding with --encoding, such as cp1252 or utf-16."
+            f"{describe(path)} is not {getattr(error, 'encoding', 'readable')} text. Save it as "
+            "UTF-8, or give --encoding, such as cp1252 or utf-16. A compressed file needs its "
+            "suffix, such as .gz."
         ) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or f"it is truncated or corrupt ({error})"
@@ -84,77 +97,104 @@ def refusing_damage(path: Path) -> Iterator[None]:
 class TextFile:
     """A file, perhaps compressed, as blocks that each end at the end of a row."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    may_hold_nul = False
+
+    def __init__(self, path: Path, encoding: str, errors: str = "strict") -> None:
         try:
-            self._recoded = "é".encode(encoding) != "é".encode()
+            self.is_recoded = "é".encode(encoding) != "é".encode() or errors != "strict"
         except UnicodeError:
-            self._recoded = True
+            self.is_recoded = True
         except LookupError:
             raise InputError(f"There is no text encoding named {encoding!r}.") from None
-        self.path, self.name, self._encoding = path, describe(path), encoding
+        self.path, self.name, self._decoding = path, describe(path), (encoding, errors)
+        self._is_packed = path.suffix.lower() in COMPRESSED
         self.share_read = 0.0
 
     @property
     def is_plain(self) -> bool:
         """Whether the bytes on disk are the text itself."""
-        return not self._recoded and self.path.suffix.lower() not in COMPRESSED
+        return not (self.is_recoded or self._is_packed)
 
     def blocks(self, span: range | None = None) -> Iterator[bytes]:
         """``span`` keeps to those bytes of a plain file."""
-        rest, n_bytes, n_read = b"", 0, 0
-        with refusing_damage(self.path), ExitStack() as stack:
-            size = size_bytes(self.path)
-            piped = self.path == STANDARD_INPUT
-            raw = sys.stdin.buffer if piped else stack.enter_context(self.path.open("rb"))
-            stream: Any = self._decompressed(raw, stack)
-            if self._recoded:
-                stream = io.TextIOWrapper(stream, self._encoding, newline="")
-                stack.callback(stream.detach)
-            start, stop = (0, sys.maxsize) if span is None else (raw.seek(span.start), span.stop)
-            while more := stream.read(min(_BLOCK_BYTES, stop - start - n_read)):
-                n_read += len(more)
-                more = more.encode() if self._recoded else more
-                more = more if n_bytes or start else more.removeprefix(b"\xef\xbb\xbf")
-                n_bytes += len(more)
-                self._check_sizes(len(rest), n_bytes, size)
-                self.share_read = raw.tell() / size if size else 0.0
-                if b'"' in rest or b'"' in more:
-                    rest, more = b"", rest + more
-                if end := _last_row_end(more):
-                    yield b"".join([rest, memoryview(more)[:end]])
-                    rest = b""
-                rest += more[end:]
+        rest = b""
+        for more in self._pieces(span):
+            if len(rest) > limits.MAX_LINE_BYTES:
+                raise InputError(
+                    f"{self.name} has a line of over {limits.MAX_LINE_BYTES >> 20} MiB. "
+                    "Write one edge on each line."
+                )
+            if b'"' in rest or b'"' in more:
+                rest, more = b"", rest + more
+            if end := self.block_end(more):
+                yield b"".join([rest, memoryview(more)[:end]])
+                rest = b""
+            rest += more[end:]
         if rest:
             yield rest + b"\n"
 
-    def _decompressed(self, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        suffix = self.path.suffix.lower()
-        if suffix in STANDARD_CODECS:
-            return stack.enter_context(importlib.import_module(STANDARD_CODECS[suffix]).open(raw))
-        if suffix in _ARROW_CODECS:
-            return stack.enter_context(pa.CompressedInputStream(raw, _ARROW_CODECS[suffix]))
-        if suffix != ".zip":
-            return raw
-        try:
-            archive = stack.enter_context(zipfile.ZipFile(raw))
-            names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-            if len(names) == 1:
-                return stack.enter_context(archive.open(names[0]))
-        except RuntimeError as error:
-            raise InputError(f"Cannot read {self.name}: {error}. Unpack it first.") from None
-        raise InputError(f"{self.name} holds {len(names)} files. Unpack the one with the edges.")
+    def block_end(self, block: bytes) -> int:
+        """Just past the last line end that is outside quotes, or 0."""
+        # A final \r may be the first half of \r\n.
+        last = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        end, n_quotes = last, count(block, b'"') - block.count(b'"', last)
+        for _ in range(1000):
+            if n_quotes % 2 == 0 or not end:
+                break
+            start = block.rfind(block[last - 1 : last], 0, end - 1) + 1
+            end, n_quotes = start, n_quotes - block.count(b'"', start, end)
+        # With no even count in reach, the odd quote is an inch mark and opens nothing.
+        return end if end and n_quotes % 2 == 0 else last
 
-    def _check_sizes(self, line_bytes: int, n_bytes: int, size: int) -> None:
-        if line_bytes > MAX_LINE_BYTES:
-            raise InputError(
-                f"{self.name} has a line of over {MAX_LINE_BYTES >> 20} MiB. "
-                "An edge table has one edge on each line."
-            )
-        if size and n_bytes > _FREE_EXPANSION_BYTES + MAX_EXPANSION * self.share_read * size:
-            raise InputError(
-                f"{self.name} expands to over {MAX_EXPANSION} times its size. "
-                "If that is as it should be, decompress it first."
-            )
+    def _pieces(self, span: range | None) -> Iterator[bytes]:
+        """UTF-8 that is cut anywhere."""
+        n_bytes = n_read = 0
+        with refusing_damage(self.path), ExitStack() as stack:
+            size, piped = size_bytes(self.path), self.path == STANDARD_INPUT
+            raw: Any = sys.stdin.buffer if piped else stack.enter_context(self.path.open("rb"))
+            stream = raw
+            if self._is_packed:
+                raw = raw if raw.seekable() else io.BufferedReader(packing.CountedPipe(raw))
+                stream = packing.unpacked(raw, self.path.suffix.lower(), self.name, stack)
+            if self.is_recoded:
+                stream = io.TextIOWrapper(stream, *self._decoding, newline="")
+                stack.callback(stream.detach)
+            start, stop = (0, sys.maxsize) if span is None else (raw.seek(span.start), span.stop)
+
+            def read() -> Iterator[tuple[bytes, int]]:
+                nonlocal n_read
+                while more := stream.read(min(_BLOCK_BYTES, stop - start - n_read)):
+                    n_read += len(more)
+                    position = raw.tell() if size or self._is_packed else 0
+                    yield more.encode() if self.is_recoded else more, position
+
+            pieces: Any = read()
+            if self._is_packed and size > _BLOCK_BYTES and n_threads() > 1:
+                pieces = _ahead(pieces, stack.enter_context(ThreadPoolExecutor(1)))
+            for more, position in pieces:
+                more = more if n_bytes or start else more.removeprefix(BYTE_ORDER_MARK)
+                if b"\0" in more and not self.may_hold_nul:
+                    self._refuse_nul(start + n_bytes + more.index(b"\0"))
+                n_bytes += len(more)
+                if self._is_packed:
+                    limits.check_expansion(self.name, position, n_bytes, limits.FREE_TEXT_BYTES)
+                self.share_read = position / size if size else 0.0
+                yield more
+
+    def _refuse_nul(self, at: int) -> None:
+        """A crash or a broken download leaves zeros, which would join two rows into one."""
+        raise InputError(
+            f"{self.name} has a NUL byte after {at:,} bytes: it is damaged, or not text. For "
+            "UTF-16, give --encoding utf-16. A compressed file needs its suffix, such as .gz."
+        )
+
+
+def _ahead(items: Iterator[Any], thread: ThreadPoolExecutor) -> Iterator[Any]:
+    """Unpacking is half of the work of reading, so it has a thread of its own."""
+    pending = deque(thread.submit(next, items, None) for _ in range(3))
+    while item := pending.popleft().result():
+        pending.append(thread.submit(next, items, None))
+        yield item
 
 
 def count(block: bytes, character: bytes) -> int:
@@ -162,17 +202,3 @@ def count(block: bytes, character: bytes) -> int:
     if character not in block:
         return 0
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
-
-
-def _last_row_end(block: bytes) -> int:
-    """Just past the last line end that is outside quotes, or 0."""
-    # A final \r may be the first half of \r\n.
-    last = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-    end, n_quotes = last, count(block, b'"') - block.count(b'"', last)
-    for _ in range(1000):
-        if n_quotes % 2 == 0 or not end:
-            break
-        start = block.rfind(block[last - 1 : last], 0, end - 1) + 1
-        end, n_quotes = start, n_quotes - block.count(b'"', start, end)
-    # With no even count in reach, the odd quote is an inch mark and opens nothing.
-    return end if end and n_quotes % 2 == 0 else last

@@ -11,7 +11,6 @@ from grdpg_gpu.readers.tables import SAMPLE_ROWS, open_frame
 
 
 def from_frame(frame: Any, options: ReadOptions) -> Graph:
-    frame = frame.collect() if hasattr(type(frame), "collect") else frame
     graph = read_tables([open_frame(frame)], [1.0], options)
     assert graph is not None
     return graph

@@ -3,10 +3,9 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import NamedTuple
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers.columns import NUMBER_HEADINGS, is_header, simplify
@@ -24,9 +23,11 @@ MAX_COLUMNS = 50_000
 _MAX_TITLE_ROWS = 20
 _VOTING_CHARACTERS = 50_000
 _VOTING_ROWS = 100
+_TWO_NUMBERS = re.compile(r"\W*\d+[^\w.]+\d+(\W|$)")
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     line: int
     """Where the row starts, from 0."""
     cells: list[str]
@@ -48,14 +49,14 @@ class Layout:
 
 def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
     """The rows that are not blank, as Arrow will see them."""
+    given: Iterable[str] = lines
     if delimiter == BLANKS:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        given = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(given, delimiter=delimiter, skipinitialspace=True)
     start = 0
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
+            if any(cells := [*map(str.strip, cells)]):
                 yield Row(start, cells)
             start = reader.line_num
     except csv.Error:  # A cell too long for this module: most likely a stray quote.
@@ -63,17 +64,18 @@ def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
 
 
 def find_layout(
-    name: str, lines: list[str], *, header: bool | None, delimiter: str | None, asked: list[str]
-) -> Layout | None:
+    name: str, lines: list[str], *, header: bool | None, delimiter: str | None, asked: list[str],
+    least_width: int = 2,
+) -> Layout | None:  # fmt: skip
     """None if there are no rows. ``asked`` holds the headings that the options name."""
-    unmarked = [line for line in lines if line.strip() and line[0] not in "#%"]
-    numeric = len(unmarked) > 0 and all(
-        re.match(r"\W*\d+[^\w.]+\d+(\W|$)", line) for line in unmarked[1:_VOTING_ROWS] or unmarked
-    )
+    unmarked = [*islice((x for x in lines if x.strip() and x[0] not in "#%"), _VOTING_ROWS)]
+    numeric = len(unmarked) > 0 and all(map(_TWO_NUMBERS.match, unmarked[1:] or unmarked))
     comment = COMMENT_AMONG_NUMBERS if numeric else COMMENT
-    body = ["\n" if re.match(comment, line) else line for line in lines]
-    delimiter = delimiter or _find_delimiter([line[:_VOTING_CHARACTERS] for line in body], asked)
-    if any(line.count(delimiter) >= MAX_COLUMNS for line in body):
+    body = ["\n" if line[0] in "#%" and re.match(comment, line) else line for line in lines]
+    is_wide = max(map(len, body), default=0) >= min(MAX_COLUMNS, _VOTING_CHARACTERS)
+    voters = [line[:_VOTING_CHARACTERS] for line in body] if is_wide else body
+    delimiter = delimiter or _find_delimiter(voters, asked)
+    if is_wide and any(line.count(delimiter) >= MAX_COLUMNS for line in body):
         raise InputError(f"{name} has over {MAX_COLUMNS:,} columns. Give one edge on each line.")
     rows = list(islice(split_rows(body, delimiter), SAMPLE_ROWS))
     if not rows:
@@ -97,10 +99,15 @@ def find_layout(
         header = _is_header_by_content(first.cells, below)
         layout.doubtful = header is None
     if header:
-        layout.rows, layout.header_line = below, lines[first.line].strip("\r\n")
-        layout.n_lines_above = below[0].line if below else len(lines)
+        layout.rows, layout.n_lines_above = below, below[0].line if below else len(lines)
+        # Comments under the header are counted with the others, since one may be a row.
+        while body[(last := layout.n_lines_above - 1)] == "\n" and '"' not in lines[last]:
+            layout.n_lines_above = last
+        # A header of numbers cannot be told from an edge when it comes again.
+        if not (all(map(is_number, first.cells)) and any(is_number(r.cells[0]) for r in below)):
+            layout.header_line = lines[first.line].strip("\r\n")
         layout.width, layout.headings = _fit_header(first.cells, below)
-    if layout.width < 2:
+    if layout.width < least_width:
         raise InputError(
             f"{name} has one column, and an edge needs two: line {first.line + 1} is "
             f"{lines[first.line].strip()[:80]!r}. If it has an unusual delimiter, give --delimiter."
@@ -115,28 +122,40 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def _find_delimiter(lines: list[str], asked: list[str]) -> str:
-    tables = {mark: list(islice(split_rows(lines, mark), _VOTING_ROWS)) for mark in "\t;,| "}
-    shares = {}
-    for mark, rows in tables.items():
+    text, tables, shares = "".join(lines), {}, {}
+    for mark in "\t;,| ":
+        occurs = mark in text or (mark == BLANKS and "\t" in text)
+        rows = tables[mark] = _voters(lines, mark) if occurs else []
         if any(
             sum(map(bool, row.cells)) > 1 and is_header(row.cells, asked)
             for row in rows[:_MAX_TITLE_ROWS]
         ):
             # Tabs may be there to line the columns up.
             padded = mark == "\t" and any("" in row.cells[1:-1] for row in rows)
-            return BLANKS if padded and _is_regular(tables[BLANKS]) else mark
+            return BLANKS if padded and _is_regular(_voters(lines, BLANKS)) else mark
         width = _usual_width(rows) if rows else 0
         filled = [row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > 1]
         shares[mark] = len(filled) / max(len(rows), 1)
     best = max("\t;,|", key=shares.__getitem__)
     if shares[BLANKS] > 0.5 >= shares[best] or (shares[BLANKS] and not shares[best]):
         return BLANKS
-    spaced = [row.cells for row in tables[BLANKS][1:] or tables[BLANKS]]
-    if _is_regular(tables[BLANKS]) and best == "," and all(map(_has_decimal_comma, spaced)):
-        return BLANKS
-    if _is_regular(tables[BLANKS]) and best == "\t" and all(map(are_numbers, spaced)):
+    for mark in "| " if best == "," else "":
+        if shares[mark] and all(map(_has_decimal_comma, _under_titles(tables[mark]))):
+            return mark
+    spaced = _under_titles(tables[BLANKS]) if best == "\t" else []
+    if spaced and _is_regular(tables[BLANKS]) and all(map(are_numbers, spaced)):
         return BLANKS  # Files of numbers mix tabs and spaces freely.
     return best if shares[best] else ","
+
+
+def _under_titles(rows: list[Row]) -> list[list[str]]:
+    """The cells of the rows that are neither a title nor, perhaps, a header."""
+    rows = rows[_count_titles(rows, _usual_width(rows)) :] if rows else rows
+    return [row.cells for row in rows[1:] or rows]
+
+
+def _voters(lines: list[str], delimiter: str) -> list[Row]:
+    return list(islice(split_rows(lines, delimiter), _VOTING_ROWS))
 
 
 def _is_regular(rows: Sequence[Row]) -> bool:
@@ -144,7 +163,7 @@ def _is_regular(rows: Sequence[Row]) -> bool:
 
 
 def _has_decimal_comma(cells: list[str]) -> bool:
-    """Whether a row split at blanks has commas only in the numbers after its two names."""
+    """Whether a row has commas only in the numbers after its two names."""
     return len(cells) > 2 and "," not in cells[0] + cells[1] and are_numbers(cells[2:])
 
 
@@ -171,20 +190,21 @@ def _commented_header(above: list[str], layout: Layout, asked: list[str]) -> lis
 
 def _count_titles(rows: Sequence[Row], width: int) -> int:
     """How many rows at the top are neither the table's nor a damaged edge."""
-    uses = Counter(cell for row in rows for cell in row.cells)
     for start, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         filled = [cell for cell in row.cells if cell]
         fits = len(row.cells) in (width, width - 1) and len(filled) > 1
-        if fits or is_number(filled[0]) or uses[filled[0]] > 1:
+        if fits or is_number(filled[0]) or sum(r.cells.count(filled[0]) for r in rows) > 1:
             return start
     return 0
 
 
 def _is_header_by_content(first: list[str], below: Sequence[Row]) -> bool | None:
     """None if only the rest of the file can tell."""
-    if below and len(first) == _usual_width(below) - 1 and not any(map(is_number, first)):
+    if below and all(map(is_number, [*first[:2], below[0].cells[0]])):
+        return False  # The usual case, which needs no look at the columns.
+    if below and not any(map(is_number, first)) and len(first) == _usual_width(below) - 1:
         return True
-    columns = list(zip(*(row.cells for row in below if len(row.cells) == len(first)), strict=True))
+    columns = list(zip(*[row.cells for row in below if len(row.cells) == len(first)], strict=True))
     filled = [cell for cell in first if cell]
     counting = filled == list(map(str, range(len(filled))))  # As pandas heads unnamed columns.
     if not first[0] and columns and all(columns[0]) and (counting or not are_numbers(filled)):

@@ -1,6 +1,7 @@
 """Lists that go with a graph: pairs to score, and hosts known to be intruders."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,13 @@ import pyarrow as pa
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.graph.names import MissingName, NameIndex
+from grdpg_gpu.graph.names import NameIndex
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, choose_columns, simplify
-from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files
+from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file, refusing_damage
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES, open_table
-from grdpg_gpu.readers.tables import Batch, Table
-from grdpg_gpu.readers.text import open_text, split_head
+from grdpg_gpu.readers.tables import Batch, Table, open_parquet
+from grdpg_gpu.readers.text import Head, open_headed, split_head
 
 _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 
@@ -23,7 +24,7 @@ _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 def read_pairs(path: Path, encoding: str) -> tuple[list[pa.Array], bool]:
     """The sources and the targets of every row, and whether the first row may be a header."""
     options = ReadOptions(encoding=encoding, weight=False)
-    table = open_table(list_files(path)[0], options)
+    table = open_table(one_file(path), options)
     if table is None:
         return [arrow.from_texts([])] * 2, False
     try:
@@ -44,35 +45,42 @@ def check_first_pair(path: Path, pairs: list[pa.Array], nodes: list[Any]) -> Non
 
 def read_hosts(path: Path, encoding: str) -> list[str]:
     """The distinct names in a list, in a table's source column, or in LANL's ``redteam.txt``."""
-    path = list_files(path)[0]
+    path = one_file(path)
     parquet = format_suffix(path) in PARQUET_SUFFIXES
     head = None if parquet else split_head(TextFile(path, encoding))
-    if head and not any(re.search("[,;\t]", line.strip()) for line in _rows(head.lines)):
-        lines = b"".join(head.blocks).decode(errors="replace").splitlines()
+    if head and _is_bare_list(head):
+        with refusing_damage(path):
+            lines = re.split("[\r\n]+", b"".join(head.blocks).decode())
         names = [line.strip().strip('"') for line in _rows(lines)]
-        names = names[bool(names) and simplify(names[0]) in _HOST_HEADINGS :]
     else:
-        cells = (
-            cell.strip(' "')
-            for line in (head.lines[:20] if head else [])
-            for cell in re.split("[,;\t\r\n]", line)
-        )
-        heading = next((cell for cell in cells if simplify(cell) in _HOST_HEADINGS), None)
-        options = ReadOptions(encoding=encoding, source=heading)  # It marks the header.
-        table = open_text(head, options) if head else open_table(path, options)
+        table = open_headed(head, _is_host_heading) if head else open_parquet(path)
         names = _columns(table, [_host_column(table)])[0].to_pylist() if table else []
     if not names:
         raise InputError(f"There are no hosts in {describe(path)}.")
     return list(dict.fromkeys(names))
 
 
+def _is_host_heading(cell: str) -> bool:
+    return simplify(cell) in _HOST_HEADINGS
+
+
+def _is_bare_list(head: Head) -> bool:
+    """Whether there is one name on each line, and no heading over them."""
+    rows = [line.strip() for line in _rows(head.lines)]
+    if any(re.search("[,;|\t]", row) for row in rows):
+        return False
+    # A heading is in the first row, or in the first after a title and a blank line.
+    after_gap = [b for a, b in pairwise(head.lines[:20]) if not a.strip()]
+    words = (word.strip('"') for row in _rows([*rows[:1], *after_gap[:1]]) for word in row.split())
+    return not any(map(_is_host_heading, words))
+
+
 def _rows(lines: list[str]) -> list[str]:
-    return [line for line in lines if line.strip() and line[0] != "#"]
+    return [line for line in lines if line.strip() and line[0] != "#" and line[:2] != "% "]
 
 
 def _host_column(table: Table) -> int:
-    headings = map(simplify, table.headings or [])
-    found = [column for column, heading in enumerate(headings) if heading in _HOST_HEADINGS]
+    found = [at for at, heading in enumerate(table.headings or []) if _is_host_heading(heading)]
     if len(found) == 1:
         return found[0]
     # redteam.txt has the time, user@domain, the source and the target.
@@ -97,10 +105,6 @@ def names_as_text(names: pa.Array, batch: Batch) -> pa.Array:
     """A column of names of any type, as ``TEXT``. A missing name is refused."""
     if names.type == arrow.TEXT and not names.null_count and arrow.lengths(names).all():
         return names
-    try:
+    with batch.naming_rows():
         checked = NameIndex(1).prepare(names)
-    except MissingName as missing:
-        raise InputError(
-            f"{batch.where(missing.row)}: a name is missing. Fill or remove that row."
-        ) from None
     return (checked if isinstance(checked, pa.Array) else arrow.to_arrow(checked)).cast(arrow.TEXT)

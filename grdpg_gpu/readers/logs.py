@@ -1,22 +1,19 @@
 """The logs of Los Alamos and of Zeek, as tables with the headings time, source and target."""
 
 import json
-from collections import deque
+import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends.cpu.threads import n_threads, ordered_map
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.readers.files import COMPRESSED, TextFile, count
+from grdpg_gpu.readers.files import count
 from grdpg_gpu.readers.layout import Layout
-from grdpg_gpu.readers.tables import Batch, Table
+from grdpg_gpu.readers.tables import Batch, Table, map_batches
 from grdpg_gpu.readers.text import Head, TextTable
 
 T = TypeVar("T")
@@ -34,25 +31,6 @@ MISSING = dict.fromkeys(_LANL, "?") | {"zeek": "-"}
 
 COMPILED_FROM = 400_000
 """Fewer rows are read before compiled kernels would have loaded."""
-
-
-class LogFile(TextFile):
-    def blocks(self, span: range | None = None) -> Iterator[bytes]:
-        """Unpacking a long log is half of the work, so it has a thread of its own."""
-        blocks = super().blocks(span)
-        if self.path.suffix.lower() not in COMPRESSED or n_threads() == 1:
-            yield from blocks
-            return
-        with ThreadPoolExecutor(1) as unpacker:
-            ahead = deque(unpacker.submit(next, blocks, b"") for _ in range(4))
-            while block := ahead.popleft().result():
-                ahead.append(unpacker.submit(next, blocks, b""))
-                yield block
-
-    def _decompressed(self, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        if self.path.suffix.lower() == ".gz":  # Arrow takes half the time, and not the GIL.
-            return stack.enter_context(pa.CompressedInputStream(raw, "gzip"))
-        return super()._decompressed(raw, stack)
 
 
 class _LanlTable(TextTable):
@@ -85,15 +63,21 @@ def _plain_cells(
     return arrays
 
 
+def is_zeek_head(head: Head) -> bool:
+    lines = (line.lstrip() for line in head.lines[:20])
+    return any(line.startswith(("#fields\t", "{")) and "id.orig_h" in line for line in lines)
+
+
 def open_log(head: Head, format: str) -> Table | None:
     """None if the file has no rows."""
     name, lines = head.file.name, [line.strip("\r\n") for line in head.lines]
     rows = [line for line in lines if line.strip() and line[0] != "#"]
     if not rows:
+        head.check_empty()
         return None
     if format in _LANL:
         headings, delimiter = _LANL[format].split(), ","
-    elif rows[0].startswith("{"):
+    elif rows[0].lstrip().startswith("{"):
         return _open_json(head, rows[0])
     else:
         fields = next((line.split("\t")[1:] for line in lines if line.startswith("#fields\t")), [])
@@ -116,6 +100,7 @@ def open_log(head: Head, format: str) -> Table | None:
         layout=Layout(delimiter, "#", len(headings), []),
         blocks=head.blocks,
         first_line=1,
+        format=format,
     )
 
 
@@ -134,7 +119,7 @@ class _JsonTable(Table):
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         schema = pa.schema([self.fields[column] for column in columns])
-        return ordered_map(lambda job: convert(self._read(schema, *job)), self._numbered())
+        return map_batches(lambda job: convert(self._read(schema, *job)), self._numbered())
 
     def _numbered(self) -> Iterator[tuple[bytes, int]]:
         line = 1
@@ -151,6 +136,8 @@ class _JsonTable(Table):
             filled = [at for at, text in enumerate(block.splitlines()) if text.strip()]
             return f"{self.name}, line {line + filled[min(row, len(filled) - 1)]:,}"
 
+        if not re.match(rb"\s*\{", block):  # Arrow crashes the process on a first row of null.
+            raise InputError(f"{where(0)}: expected a JSON object. Mend or remove that line.")
         try:
             table = pj.read_json(
                 pa.py_buffer(block),
@@ -159,7 +146,7 @@ class _JsonTable(Table):
             )
             table.validate(full=True)
         except pa.ArrowInvalid as error:
-            fault, _, row = str(error).partition(" in row ")
+            fault, row = re.findall(r"(?s)\A(.*?)(?: in row ([0-9]+))?\Z", str(error))[0]
             raise InputError(f"{where(int(row or 0))}: {fault} Mend or remove that line.") from None
         return Batch([column.combine_chunks() for column in table], where)
 
@@ -174,7 +161,8 @@ def _open_json(head: Head, line: str) -> Table:
     return _JsonTable(
         name=head.file.name,
         headings=[_ZEEK.get(key, key) for key in first],
-        samples=[[str(value)] for value in first.values()],
+        samples=[[str(value).encode(errors="replace").decode()] for value in first.values()],
+        format="zeek",
         head=head,
-        fields=[pa.field(*kind) for kind in kinds.items()],
+        fields=[pa.field(key.encode(errors="replace"), kind) for key, kind in kinds.items()],
     )

@@ -1,55 +1,74 @@
 """Matrix Market and SciPy's ``.npz``."""
 
+import math
 import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.lib import format as npy
 
 from grdpg_gpu import progress
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import MAX_NODES, Graph
-from grdpg_gpu.readers.files import refusing_damage
+from grdpg_gpu.graph import Graph
+from grdpg_gpu.readers.files import refusing_damage, size_bytes
 from grdpg_gpu.readers.layout import BLANKS, COMMENT_AMONG_NUMBERS, Layout
+from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_declared_size, check_expansion
 from grdpg_gpu.readers.numbers import to_numbers
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import Batch
 from grdpg_gpu.readers.text import Head, TextTable, skip_lines
-
-# A few bytes can declare billions of nodes, and each takes memory whether it has an edge or not.
-MAX_ISOLATED_NODES = 20_000_000
 
 _BANNER = re.compile(
     r"%+MatrixMarket\s+matrix\s+(coordinate|array)\s+(pattern|real|double|integer)\s+"
     r"(general|symmetric|skew-symmetric)\s*",
     re.IGNORECASE,
 )
+_INDEX_ARRAYS = ("indices", "indptr", "row", "col", "coords", "offsets", "shape")
+_NPZ_FAULTS = (
+    ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError,
+    SyntaxError, TokenError, zipfile.BadZipFile,
+)  # fmt: skip
 _AS_TABLE = "If its rows are just edges, remove any line that is not one and name it .txt."
 
 
-def check_declared_size(name: str, n_nodes: int, n_entries: int) -> None:
-    if n_nodes > min(MAX_NODES, MAX_ISOLATED_NODES + 2 * n_entries):
-        raise InputError(
-            f"{name} declares {n_nodes:,} nodes for {n_entries:,} edges. A file may have at most "
-            f"{MAX_NODES:,} nodes, and {MAX_ISOLATED_NODES:,} that no edge could reach."
-        )
-
-
 def read_npz(path: Path, options: ReadOptions) -> Graph:
-    with refusing_damage(path):
+    with refusing_damage(path), path.open("rb") as stream:
         try:
-            matrix = sp.load_npz(path)
+            _check_arrays(path)
+            matrix = sp.load_npz(stream)
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
-        except (ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+            n_entries = matrix.nnz
+        except InputError:
+            raise
+        except _NPZ_FAULTS as error:
             raise InputError(
                 f"{path} is not a whole file from scipy.sparse.save_npz: {error}"
             ) from None
-    check_declared_size(str(path), max(matrix.shape), matrix.nnz)
+    check_declared_size(str(path), max(matrix.shape), n_entries)
     return _to_graph(matrix, options)
+
+
+def _check_arrays(path: Path) -> None:
+    """NumPy allocates what an array's header declares, and stops reading short of its checksum."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        unpacked = sum(member.file_size for member in members)
+        check_expansion(str(path), size_bytes(path), unpacked, FREE_ARRAY_BYTES)
+        for member in members:
+            with archive.open(member) as array:
+                short = npy.read_magic(array) == (1, 0)
+                read = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
+                shape, _, dtype = read(array)
+                if array.tell() + math.prod(shape) * dtype.itemsize != member.file_size:
+                    raise ValueError(f"{member.filename} is not of the size that it declares")
+                if member.filename[:-4] in _INDEX_ARRAYS and dtype.kind not in "iu":
+                    raise ValueError(f"{member.filename} holds {dtype}, not integers")
 
 
 def read_matrix_market(head: Head, options: ReadOptions) -> Graph:
@@ -57,7 +76,7 @@ def read_matrix_market(head: Head, options: ReadOptions) -> Graph:
 
     The entries go through the reader of delimited text, which names the line of a bad one.
     """
-    file, lines, blocks = head
+    file, lines, blocks, _ = head
     if not (banner := _BANNER.fullmatch(lines[0] if lines else "")):
         raise InputError(
             f"{file.name} does not start with the %%MatrixMarket line of a real, integer or "

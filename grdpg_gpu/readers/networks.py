@@ -1,13 +1,9 @@
-"""NetworkX and igraph graphs, and the files that igraph reads: GraphML, GML and Pajek."""
+"""NetworkX and igraph graphs."""
 
-import re
-import tempfile
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import methodcaller
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +11,6 @@ import numpy as np
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers.options import ReadOptions
-
-FORMATS = {".graphml": "GraphML", ".gml": "GML", ".net": "Pajek", ".paj": "Pajek"}
 
 
 def from_networkx(network: Any, options: ReadOptions) -> Graph:
@@ -43,11 +37,13 @@ def from_networkx(network: Any, options: ReadOptions) -> Graph:
     return _to_graph(edges, _to_names(nodes), network.is_directed(), sides, notes, options)
 
 
-def from_igraph(network: Any, options: ReadOptions, name_keys: Sequence[str] = ("name",)) -> Graph:
+def from_igraph(
+    network: Any, options: ReadOptions, name_keys: Sequence[str] = ("name",), first_number: int = 0
+) -> Graph:
     """Nodes are named by the first of ``name_keys`` that tells them all apart, or numbered."""
     ends = np.fromiter(chain.from_iterable(network.get_edgelist()), np.int64)
     known = network.vs.attributes()
-    nodes = np.arange(network.vcount())
+    nodes = np.arange(first_number, first_number + network.vcount())
     key, notes = _weight_key([key for key in network.es.attributes() if key != "id"], options)
     for name_key in filter(known.__contains__, name_keys):
         names = network.vs[name_key]
@@ -62,50 +58,6 @@ def from_igraph(network: Any, options: ReadOptions, name_keys: Sequence[str] = (
     side_key = next(filter(known.__contains__, ("bipartite", "type")), None)
     sides = network.vs[side_key] if options.bipartite and side_key else None
     return _to_graph((rows, columns, weights), nodes, network.is_directed(), sides, notes, options)
-
-
-def read_network(path: Path, kind: str, options: ReadOptions) -> Graph:
-    from grdpg_gpu.readers.files import TextFile, refusing_damage
-
-    try:
-        import igraph
-    except ImportError:
-        raise InputError(
-            f"Reading {kind} needs igraph: pip install 'grdpg-gpu[formats]'."
-        ) from None
-    content = b"".join(TextFile(path, options.encoding).blocks())
-    if kind == "Pajek":
-        content = _check_pajek(str(path), content)
-    # igraph reads only real files, and warns of each attribute that it leaves out.
-    with refusing_damage(path), tempfile.TemporaryFile() as copy, warnings.catch_warnings():
-        if kind != "GraphML":
-            content.decode()
-        warnings.simplefilter("ignore")
-        copy.write(content)
-        copy.seek(0)
-        try:
-            network = getattr(igraph.Graph, f"Read_{kind}")(copy)
-        except igraph.InternalError as error:
-            reason = re.sub(r"^Error at \S+ ", "", str(error))
-            raise InputError(f"{path} is not a whole {kind} file: {reason}") from None
-    keys = {"GraphML": ("name", "id"), "GML": ("name", "label", "id"), "Pajek": ("name", "id")}
-    if kind == "Pajek" and "id" not in network.vs.attributes():
-        network.vs["id"] = range(1, network.vcount() + 1)
-    return from_igraph(network, options, keys[kind])
-
-
-def _check_pajek(name: str, content: bytes) -> bytes:
-    """igraph takes the direction from the last section, even an empty one."""
-    from grdpg_gpu.readers.matrices import check_declared_size
-
-    if declared := re.search(rb"(?i)\*vertices\s+(\d{1,30})", content):
-        check_declared_size(name, int(declared[1]), content.count(b"\n"))
-    content = re.sub(
-        rb"(?im)^[ \t]*\*(?:arcs|edges)[^\r\n]*(?:\s|%[^\r\n]*+)*+(?=\*|\Z)", b"", content
-    )
-    if len({kind.lower() for kind in re.findall(rb"(?im)^[ \t]*\*(arcs|edges)", content)}) > 1:
-        raise InputError(f"{name} has both *Arcs and *Edges. Write each edge as two arcs.")
-    return content
 
 
 def _weight_key(keys: list[Any], options: ReadOptions) -> tuple[Any, list[str]]:

@@ -8,17 +8,20 @@ from pathlib import Path
 from grdpg_gpu.backends import Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.readers import networks
+from grdpg_gpu.readers import network_files
 from grdpg_gpu.readers.edges import read_tables
-from grdpg_gpu.readers.files import TextFile, describe, format_suffix, size_bytes
+from grdpg_gpu.readers.files import TextFile, describe, format_suffix, shares_of
+from grdpg_gpu.readers.logs import is_zeek_head
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.shares import check_shareable, own_tables
 from grdpg_gpu.readers.tables import Table, open_parquet
 from grdpg_gpu.readers.text import Head, open_text, split_head
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_WHOLE_GRAPHS = (".npz", ".mtx", *networks.FORMATS)
-_UNREAD = (".xlsx", ".xls", ".ods", ".gexf", ".json", ".npy", ".mat", ".pkl", ".tar", ".tgz")
+_WHOLE_GRAPHS = (".npz", ".mtx", *network_files.FORMATS)
+_UNREAD = (
+    ".xlsx", ".xls", ".ods", ".gexf", ".json", ".npy", ".mat", ".pkl", ".tar", ".tgz", ".adjlist"
+)  # fmt: skip
 OTHER_SUFFIXES = (*_WHOLE_GRAPHS, *_UNREAD)
 """Those that promise something other than a table of text or Parquet."""
 
@@ -30,11 +33,11 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
         check_shareable(paths, comm)
         whole = replace(options, backend="cpu")  # Only a process's own rows go to its GPU.
     if len(paths) == 1 and suffix not in (*PARQUET_SUFFIXES, *_UNREAD):
-        if suffix in networks.FORMATS:
-            network = networks.read_network(first, networks.FORMATS[suffix], whole)
+        if suffix in network_files.FORMATS:
+            network = network_files.read_network(first, network_files.FORMATS[suffix], whole)
             return network.shared(comm, options.backend)
         head = None if suffix == ".npz" else split_head(TextFile(first, options.encoding))
-        if head is None or suffix == ".mtx" or _has_banner(head):
+        if head is None or suffix == ".mtx" or has_banner(head):
             from grdpg_gpu.readers.matrices import read_matrix_market, read_npz
 
             matrix = read_matrix_market(head, whole) if head else read_npz(first, whole)
@@ -51,9 +54,7 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
         tables = own_tables(paths, opener, comm)
     elif head:
         tables = [open_text(head, options)]
-    sizes = [size_bytes(path) + 1 for path in paths]
-    total = sum(sizes)
-    graph = read_tables(tables, [size / total for size in sizes], options, comm)
+    graph = read_tables(tables, shares_of(paths), options, comm)
     if graph is None:
         raise InputError(f"There are no edges in {describe(first)}.")
     return graph
@@ -65,9 +66,12 @@ def open_table(path: Path, options: ReadOptions) -> Table | None:
     if suffix in PARQUET_SUFFIXES:
         return open_parquet(path)
     if suffix in _UNREAD:
-        raise InputError(f"Cannot read {suffix} files. Save the edges of {path} as CSV or Parquet.")
+        raise InputError(
+            f"Cannot read {suffix} files. Save the edges of {path} as CSV or Parquet."
+            + " For a Zeek log, give --format zeek." * (suffix == ".json")
+        )
     head = None if suffix in _WHOLE_GRAPHS else split_head(TextFile(path, options.encoding))
-    if head is None or _has_banner(head):
+    if head is None or has_banner(head):
         raise InputError(f"{describe(path)} is a whole graph, not a table. Give it on its own.")
     return open_text(head, options)
 
@@ -76,9 +80,8 @@ def is_zeek(path: Path, encoding: str, head: Head | None = None) -> bool:
     """Whether this is a conn.log that can be read again from its start, which a pipe cannot."""
     if not path.is_file() or format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
         return False
-    lines = (head or split_head(TextFile(path, encoding))).lines[:20]
-    return any(line.startswith(("#fields\t", "{")) and "id.orig_h" in line for line in lines)
+    return is_zeek_head(head or split_head(TextFile(path, encoding)))
 
 
-def _has_banner(head: Head) -> bool:
+def has_banner(head: Head) -> bool:
     return bool(head.lines) and head.lines[0].lower().startswith("%%matrixmarket")

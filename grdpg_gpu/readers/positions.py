@@ -4,41 +4,49 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv as pv
-import pyarrow.parquet as pq
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers.columns import simplify
-from grdpg_gpu.readers.files import format_suffix
+from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file
+from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
+from grdpg_gpu.readers.tables import Batch, Table, open_parquet
+from grdpg_gpu.readers.text import open_headed, split_head
 
 
 def read_positions(path: Path) -> np.ndarray:
     """Return (n, d) numbers. Headings may count from x0, and other columns are left out."""
-    suffix = format_suffix(path)
-    try:
-        if suffix in PARQUET_SUFFIXES:
-            table = pq.read_table(path)
-        else:
-            delimiter = "\t" if suffix == ".tsv" else ","
-            table = pv.read_csv(path, parse_options=pv.ParseOptions(delimiter=delimiter))
-        matches = (re.fullmatch(r'"?x(\d+)"?', simplify(name)) for name in table.column_names)
-        found = sorted((int(match[1]), at) for at, match in enumerate(matches) if match)
-        columns = [table.column(at).cast(pa.float64()).to_numpy() for _, at in found]
-    except (OSError, UnicodeError, pa.ArrowException) as error:
+    table = _open(one_file(path))
+    headings = (table and table.headings) or []
+    found = sorted((axis, at) for at, axis in enumerate(map(_axis, headings)) if axis is not None)
+    axes = [axis for axis, _ in found]
+    if not (table and found and axes[0] <= 1 and axes == [*range(axes[0], axes[0] + len(axes))]):
         raise InputError(
-            f"Cannot read positions from {path}: {str(error)[:200]}. Give Parquet, or UTF-8 text "
-            "with the headings first, commas between cells (tabs in .tsv) and decimal points."
-        ) from None
-    numbers = [number for number, _ in found]
-    if not found or numbers not in ([*range(len(found))], [*range(1, len(found) + 1)]):
-        raise InputError(
-            f"{path} needs columns headed x1, x2, …, each once and with commas between, not "
-            f"{table.column_names[:10]}."
+            f"{describe(path)} needs columns headed x1, x2, …, each once, not {headings[:10]}."
         )
-    positions = np.column_stack(columns)
-    if len(bad := np.argwhere(~np.isfinite(positions))):
-        row, column = bad[0]
-        raise InputError(f"{path}, row {row + 1:,}: x{numbers[column]} is missing or not finite.")
+    columns = [at for _, at in found]
+    marks = [marks_of(table.samples[at], None, table.delimiter) for at in columns]
+
+    def convert(batch: Batch) -> np.ndarray:
+        return np.column_stack([
+            to_numbers(cells, batch.where, what=f"coordinate x{axis}", **mark)
+            for cells, axis, mark in zip(batch.columns, axes, marks, strict=True)
+        ])  # fmt: skip
+
+    positions = np.concatenate([np.zeros((0, len(axes))), *table.batches(columns, convert)])
+    if not len(positions):
+        raise InputError(f"There are no positions in {table.name}.")
     return positions
+
+
+def _axis(heading: str) -> int | None:
+    match = re.fullmatch(r"x([0-9]{1,9})", simplify(heading))
+    return int(match[1]) if match else None
+
+
+def _open(path: Path) -> Table | None:
+    if format_suffix(path) in PARQUET_SUFFIXES:
+        return open_parquet(path, edges=False)
+    # Only numbers are used, so the encoding of any names does not matter.
+    head = split_head(TextFile(path, "utf-8", errors="replace"))
+    return open_headed(head, lambda cell: _axis(cell) is not None)

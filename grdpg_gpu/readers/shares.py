@@ -13,7 +13,8 @@ import numpy as np
 
 from grdpg_gpu.backends import Communicator
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers.files import MAX_LINE_BYTES, TextFile, count, refusing_damage, size_bytes
+from grdpg_gpu.readers.files import TextFile, count, refusing_damage, size_bytes
+from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.tables import ArrowTable, Table
 from grdpg_gpu.readers.text import TextTable, skip_lines
 

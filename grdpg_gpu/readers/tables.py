@@ -1,11 +1,10 @@
 """What every table of edges offers, and the tables that Arrow already understands."""
 
-import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,8 +13,9 @@ import pyarrow as pa
 from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.graph.names import as_column
-from grdpg_gpu.readers.files import refusing_damage
+from grdpg_gpu.graph.names import MissingName, as_column
+from grdpg_gpu.readers.files import refusing_damage, size_bytes
+from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_expansion
 
 T = TypeVar("T")
 
@@ -33,6 +33,16 @@ class Batch:
     where: Callable[[int], str]
     """Names a row of this batch for an error: "edges.csv, line 12"."""
 
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Report a missing name with its place in the file."""
+        try:
+            yield
+        except MissingName as missing:
+            raise InputError(
+                f"{self.where(missing.row)}: a name is missing. Fill or remove that row."
+            ) from None
+
 
 @dataclass(kw_only=True)
 class Table:
@@ -48,11 +58,19 @@ class Table:
     notes: list[str] = field(default_factory=list)
     doubtful_row: list[str] | None = None
     """A first row that is read as data, but is a header unless its names recur."""
+    format: str | None = None
+    """That of a log, such as ``"zeek"``."""
     share_read: float = 0.0
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         """``convert`` each batch of these columns on the thread pool, and yield in order."""
         raise NotImplementedError
+
+
+def map_batches(convert: Callable[[Any], T], batches: Iterator[Any]) -> Iterator[T]:
+    """On the thread pool, unless there is only one batch."""
+    first = list(islice(batches, 2))
+    yield from ordered_map(convert, chain(first, batches)) if first[1:] else map(convert, first)
 
 
 @dataclass(kw_only=True)
@@ -65,7 +83,7 @@ class ArrowTable(Table):
     """Those of a Parquet file that are to be read, if not all."""
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        return ordered_map(convert, self._numbered(columns))
+        return map_batches(convert, self._numbered(columns))
 
     def _numbered(self, columns: Sequence[int]) -> Iterator[Batch]:
         start = self.first_row
@@ -75,12 +93,25 @@ class ArrowTable(Table):
             self.share_read = (start - self.first_row) / max(self.n_rows, 1)
 
 
-def open_parquet(path: Path) -> Table:
+def checked_parquet(path: Path) -> Any:
+    """A ``ParquetFile``, to be used within ``refusing_bad_parquet``."""
     import pyarrow.parquet as pq
 
+    size = size_bytes(path)
+    file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+    if sum(group.num_rows for group in groups) != file.metadata.num_rows:
+        raise pa.ArrowInvalid("its row groups do not add up to its rows")
+    # A run of equal rows takes no room in the file, and eight bytes or more each once it is read.
+    unpacked = sum(max(group.total_byte_size, 8 * group.num_rows) for group in groups)
+    check_expansion(str(path), size, unpacked, FREE_ARRAY_BYTES)
+    return file
+
+
+def open_parquet(path: Path, *, edges: bool = True) -> Table:
     with refusing_bad_parquet(path):
-        file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
-        if EMBEDDING_KEY.encode() in (file.metadata.metadata or {}):
+        file = checked_parquet(path)
+        if edges and EMBEDDING_KEY.encode() in (file.metadata.metadata or {}):
             raise InputError(
                 f"{path} is a saved embedding, which holds no edges. Give the graph's own file "
                 "here, or read this one with grdpg_gpu.load."
@@ -93,7 +124,7 @@ def open_parquet(path: Path) -> Table:
         names = [headings[column] for column in columns]
         with refusing_bad_parquet(path), file:
             groups, at = (None, 0) if table.rows is None else _row_groups(file.metadata, table.rows)
-            rows = range(sys.maxsize) if table.rows is None else table.rows
+            rows = range(table.n_rows) if table.rows is None else table.rows
             for whole in file.iter_batches(_BATCH_ROWS, groups, names) if rows else ():
                 batch = whole[max(rows.start - at, 0) : min(rows.stop - at, len(whole))]
                 batch.validate(full=True)
@@ -101,6 +132,8 @@ def open_parquet(path: Path) -> Table:
                     yield [batch[name] for name in names]
                 if (at := at + len(whole)) >= rows.stop:
                     break
+            if rows and at < rows.stop:
+                raise pa.ArrowInvalid(f"it ends after {at:,} of its {table.n_rows:,} rows")
 
     table = ArrowTable(
         name=str(path),
@@ -126,12 +159,15 @@ def refusing_bad_parquet(path: Path) -> Iterator[None]:
     try:
         with refusing_damage(path):
             yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, KeyError) as error:
+    except (pa.ArrowException, KeyError) as error:
+        if isinstance(error, MemoryError):
+            raise
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
 
 
 def open_frame(frame: Any) -> Table:
     """A pandas, Polars or Arrow table. Only the chosen columns are ever converted whole."""
+    frame = frame.collect() if hasattr(type(frame), "collect") else frame
     if hasattr(frame, "iloc"):
         headings, series = map(str, frame.columns), [column for _, column in frame.items()]
         heads = [column.iloc[:SAMPLE_ROWS] for column in series]

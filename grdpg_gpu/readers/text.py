@@ -14,22 +14,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as pv
 
-from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.columns import asked_headings
-from grdpg_gpu.readers.files import TextFile, count, refusing_damage
+from grdpg_gpu.readers.files import BYTE_ORDER_MARK, TextFile, count, refusing_damage
 from grdpg_gpu.readers.layout import BLANKS, COMMENT, Layout, find_layout, split_rows
+from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table
+from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table, map_batches
 
 T = TypeVar("T")
 
 FORMULA = r"'*(?:=|[-+@][\s\S]*[(|!])"
 """The start of a name that a spreadsheet would run, which CSV guards with an apostrophe."""
-COMMENTS_NOTE = "Comment lines among the rows of "
+COUNTED_NOTES = ("Comment lines among the rows of ", "Copies of the header among the rows of ")
 
 _SAMPLE_BYTES = 1 << 17
+_MAX_HEAD_LINES = 100 * SAMPLE_ROWS
+_MAX_HEAD_BYTES = 5 * MAX_LINE_BYTES
+_ROW = re.compile(rf"(?!{COMMENT})\s*\S")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
@@ -39,6 +42,15 @@ class Head(NamedTuple):
     file: TextFile
     lines: list[str]
     blocks: Iterator[bytes]
+    is_whole: bool
+    """Whether the lines are all that the file has."""
+
+    def check_empty(self) -> None:
+        """A file whose first lines hold no row may be taken as empty only if there are no more."""
+        if not self.is_whole:
+            raise InputError(
+                f"{self.file.name} has no table in its first {len(self.lines):,} lines."
+            )
 
 
 @dataclass(kw_only=True)
@@ -49,12 +61,13 @@ class TextTable(Table):
     first_line: int
     takes: Callable[[int], bool] | None = None
     """Which blocks to read, by their number, if not all."""
-    _comment_counts: list[int] = field(default_factory=list)
+    _skipped: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in COUNTED_NOTES})
 
     def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        yield from ordered_map(lambda job: convert(self._read(columns, *job)), self._numbered())
-        if n_comments := sum(self._comment_counts):
-            self.notes.append(f"{COMMENTS_NOTE}{self.name}: {n_comments:,}.")
+        yield from map_batches(lambda job: convert(self._read(columns, *job)), self._numbered())
+        for subject, counts in self._skipped.items():
+            if sum(counts):
+                self.notes.append(f"{subject}{self.name}: {sum(counts):,}.")
 
     def _numbered(self) -> Iterator[tuple[bytes, int, int]]:
         line = self.first_line
@@ -68,11 +81,15 @@ class TextTable(Table):
             line += n_lines
 
     def _read(self, columns: Sequence[int], block: bytes, line: int, n_lines: int) -> Batch:
+        if BYTE_ORDER_MARK[:1] in block:  # Files that were joined each bring one.
+            block = block.removeprefix(BYTE_ORDER_MARK)
+            for end in (b"\n", b"\r"):
+                block = block.replace(end + BYTE_ORDER_MARK, end)
         if b"#" in block or b"%" in block:
             # A line with an odd quote may be the end of a cell that spans lines.
             comment = self.layout.comment.encode() + rb'[^"\r\n]*(?:"[^"\r\n]*"[^"\r\n]*)*'
             block, n_comments = _blank(block, comment)
-            self._comment_counts.append(n_comments)
+            self._skipped[COUNTED_NOTES[0]].append(n_comments)
         arrays = None if self._needs_tidying(block) else self._parse(block, columns)
         if arrays is None or not self._looks_whole(arrays, columns):
             block = self._tidy(block)
@@ -123,14 +140,16 @@ class TextTable(Table):
             return True
         heading = self.headings[columns[-1]]
         alike = arrow.to_arrow(np.flatnonzero(lengths[-1] == len(heading.encode())))
-        return not pc.is_in(arrays[-1].take(alike), arrow.from_texts([heading])).true_count
+        return (
+            not len(alike)
+            or not pc.is_in(arrays[-1].take(alike), arrow.from_texts([heading])).true_count
+        )
 
     def _tidy(self, block: bytes) -> bytes:
         mark = re.escape(self.layout.delimiter.encode())
         if self.layout.header_line:
-            block, _ = _blank(
-                block, rb"(?:\xef\xbb\xbf)?" + re.escape(self.layout.header_line.encode())
-            )
+            block, n_copies = _blank(block, re.escape(self.layout.header_line.encode()))
+            self._skipped[COUNTED_NOTES[1]].append(n_copies)
         if self.layout.delimiter == BLANKS:
             return _single_spaced(block)
         block, _ = _blank(block, rb'(?:[ \t\v\f%s]|\xc2\xa0|"")++' % mark)
@@ -172,41 +191,64 @@ def split_head(file: TextFile) -> Head:
     seen: list[bytes] = []
     lines: list[str] = []
     n_rows = n_bytes = 0
-    with refusing_damage(file.path):
-        for block in blocks:
-            seen.append(block)
-            for match in _LINE.finditer(block):
-                lines.append(match.group().decode())
-                if "\0" in lines[-1]:
-                    raise UnicodeDecodeError("utf-8", b"", 0, 1, "NUL")
-                if lines[-1].strip() and not re.match(COMMENT, lines[-1]):
-                    n_rows, n_bytes = n_rows + 1, n_bytes + len(lines[-1])
-                if n_rows >= SAMPLE_ROWS or (n_bytes > _SAMPLE_BYTES and n_rows > 3):
-                    return Head(file, lines, chain(seen, blocks))
-                if len(lines) > 100 * SAMPLE_ROWS:
-                    raise InputError(f"{file.name} has no table in its first {len(lines):,} lines.")
-    return Head(file, lines, iter(seen))
+    for block in blocks:
+        seen.append(block)
+        for batch in _batches_of_lines(block):
+            with refusing_damage(file.path):
+                batch_lines = list(map(bytes.decode, batch))
+            lines += batch_lines
+            rows = list(filter(_ROW.match, batch_lines))
+            n_rows, n_bytes = n_rows + len(rows), n_bytes + sum(map(len, rows))
+            if n_rows >= SAMPLE_ROWS or (n_bytes > _SAMPLE_BYTES and n_rows > 3):
+                return Head(file, lines, chain(seen, blocks), False)
+            if len(lines) > _MAX_HEAD_LINES or sum(map(len, seen)) > _MAX_HEAD_BYTES:
+                Head(file, lines, blocks, False).check_empty()
+    return Head(file, lines, iter(seen), True)
 
 
-def open_text(head: Head, options: ReadOptions) -> TextTable | None:
+def _batches_of_lines(block: bytes) -> Iterator[list[bytes]]:
+    """A few at a time, since only the start of a block is wanted."""
+    start = 0
+    while start < len(block):
+        last = _LINE.match(block, min(start + 2048, len(block) - 1))
+        stop = last.end() if last else len(block)
+        yield block[start:stop].splitlines(keepends=True)
+        start = stop
+
+
+def open_headed(head: Head, is_heading: Callable[[str], bool]) -> TextTable | None:
+    """A table of any width, whose header is the first line with a cell of this kind."""
+    for line in sorted(head.lines[:100], key=lambda line: line[0] in "#%"):  # Comments last.
+        cells = re.split(r'[\s,;|"]+', line[:_SAMPLE_BYTES])
+        if heading := next(filter(is_heading, cells), None):
+            # Under a single heading, a comma or a space is part of the cell.
+            alone = line.strip(' \r\n"#') == heading
+            options = ReadOptions(source=heading, delimiter="\t" if alone else None)
+            return open_text(head, options, least_width=1)
+    return open_text(head, ReadOptions(), least_width=1)
+
+
+def open_text(head: Head, options: ReadOptions, least_width: int = 2) -> TextTable | None:
     """None if the file has no rows."""
-    file, lines, blocks = head
+    file, lines, blocks, _ = head
     layout = find_layout(
         file.name,
         lines,
         header=options.header,
         delimiter=options.delimiter,
         asked=asked_headings(options),
+        least_width=least_width,
     )
     if layout is None:
+        head.check_empty()
         return None
-    rows = [row.cells for row in layout.rows if len(row.cells) == layout.width]
-    rows = [row for row in rows if row != layout.headings]
+    width, headings = layout.width, layout.headings
+    rows = [row.cells for row in layout.rows if len(row.cells) == width and row.cells != headings]
     titles = ", ".join(repr(title[:40]) for title in layout.titles)
     return TextTable(
         name=file.name,
-        headings=layout.headings,
-        samples=[[row[column] for row in rows] for column in range(layout.width)],
+        headings=headings,
+        samples=list(map(list, zip(*rows, strict=True) if rows else [()] * width)),
         delimiter=layout.delimiter,
         comments=[line.strip() for line in lines[: layout.n_lines_above] if line[0] in "#%"],
         notes=[f"Lines skipped above the table: {titles}."] if titles else [],

@@ -65,7 +65,7 @@ def test_positions_come_from_a_file(grdpg, model, draw):
         ("sbm --sizes 2e9 --blocks 0.1", "the limit is"),
         ("mmsbm -n 2000000000 --blocks 0.1", "the limit is"),
         ("rdpg edges.csv", "x1, x2"),
-        ("rdpg missing.csv", "Cannot read positions"),
+        ("rdpg missing.csv", "No such file"),
         ("rdpg far.csv", "outside [0, 1]"),
         ("hoff far.csv --alpha 0 --truth far.csv", "is an input"),
     ],

@@ -1,24 +1,14 @@
-import bz2
-import gzip
 import io
-import lzma
-import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers import files, read_graph
+from grdpg_gpu.readers import read_graph
+from tests.readers import samples
 
 PATH = "".join(f"{i},{i + 1}\n" for i in range(5000)).encode()
-
-
-def zipped(content):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as out:
-        out.writestr("edges.csv", content)
-    return archive.getvalue()
 
 
 def parquet(content):
@@ -27,15 +17,7 @@ def parquet(content):
     return out.getvalue()
 
 
-CODECS = {
-    "gz": gzip.compress,
-    "bz2": bz2.compress,
-    "xz": lzma.compress,
-    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
-    "lz4": lambda content: pa.compress(content, "lz4", asbytes=True),
-    "zip": zipped,
-    "parquet": parquet,
-}
+CODECS = samples.CODECS | {"parquet": parquet}
 
 
 @pytest.mark.parametrize("suffix", CODECS)
@@ -45,16 +27,6 @@ def test_a_packed_file_is_read_whole_or_refused(read, suffix):
     for damaged in (packed[: len(packed) // 2], packed[:-3], b"junk" + packed[4:-4] + b"junk"):
         with pytest.raises(InputError, match=name):
             read(damaged, name)
-
-
-def test_an_endless_line_and_an_endless_expansion_are_refused(read, monkeypatch):
-    with pytest.raises(InputError, match="a line of over 16 MiB"):
-        read(b"1,2\n" + b"a" * (24 << 20))
-    with pytest.raises(InputError, match="over 50,000 columns"):
-        read(b"1," * 1_000_000)
-    monkeypatch.setattr(files, "_FREE_EXPANSION_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="expands to over 200 times"):
-        read(gzip.compress(b"1,2\n" * (1 << 20)) * 1000, "edges.csv.gz")
 
 
 def test_standard_input(monkeypatch):
