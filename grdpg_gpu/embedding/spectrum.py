@@ -7,6 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
+from grdpg_gpu.embedding.thin import factored
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.solvers.eigen import Convergence, eigenpairs, memory_bytes
@@ -64,9 +65,11 @@ def spectrum(
             # A rough tolerance's wide ties would lift positive noise over the floor.
             tie = 1.0 if floor is None else 2e-3
             wanted = Wanted(count, order, tol, floor, floor or 0, widest_tie=tie)
+            lowest = matrix.endswith("laplacian") and order == "smallest"
             values, vectors, next_value, record = eigenpairs(
-                operator, wanted, dtype=dtype, seed=seed
-            )
+                operator, wanted, dtype=dtype, seed=seed,
+                factored=factored(graph, operator) if lowest else None,
+            )  # fmt: skip
             right = None
         else:
             found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)

@@ -13,7 +13,9 @@ from grdpg_gpu.errors import InputError
 
 N_STARTS = 10
 _TOLERANCE = 1e-4  # on the centres' squared movement, as a share of one coordinate's variance
+_LEAST_GAIN = 1e-5  # of the cost: among points with no clusters, centres drift on for nothing
 _MOST_STEPS = 300
+_MOST_CENTRES = 640  # over all starts: with many clusters, every start ends at much the same cost
 _STREAM = 0x6B6D
 
 
@@ -41,7 +43,7 @@ def kmeans(
     cloud, origin, unit = standardize(backend, coordinates, weights, comm)
     sample = draw_sample(backend, cloud, sample_size(k), seed, comm)
     variance = _variance(backend, sample)
-    starts = choose_starts(backend, sample, k, n_starts, seed)
+    starts = choose_starts(backend, sample, k, min(n_starts, 1 + _MOST_CENTRES // k), seed)
     centres, costs, _ = lloyd(backend, sample, starts, variance)
     best = comm.broadcast(centres[[costs.argmin()]])
     centres, costs, labels = lloyd(backend, cloud, best, variance, comm)
@@ -172,8 +174,10 @@ def lloyd(
         filled = mass > 1e-13 * mass.sum(axis=1, keepdims=True)
         centres[active] = after = np.divide(held[..., :d], mass, out=before.copy(), where=filled)
         moves = (after - before) ** 2
-        costs[active] = np.maximum(cost - (mass * moves).sum(axis=(1, 2)), 0)
-        moving = np.flatnonzero(moves.sum(axis=(1, 2)) > _TOLERANCE * variance)
+        saved = (mass * moves).sum(axis=(1, 2))
+        costs[active] = np.maximum(cost - saved, 0)
+        far = moves.sum(axis=(1, 2)) > _TOLERANCE * variance
+        moving = np.flatnonzero(far & (saved > _LEAST_GAIN * cost))
         if not len(moving):
             break
         if len(moving) < len(active):

@@ -58,7 +58,8 @@ class Wanted:
         ``far`` is the unwanted end of the spectrum; ``value`` is ``beyond`` radii from the center.
         """
         if self.order == "magnitude":
-            return 0.0, float(abs(value)) / beyond
+            # A positive value that ties with a negative one comes before it, though it is smaller.
+            return 0.0, float(self.keys(np.array(value)) / self.keys(np.array(1.0))) / beyond
         radius = float(abs(value - far)) / (1 + beyond)
         return far + self.side * radius, radius
 

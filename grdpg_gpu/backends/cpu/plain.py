@@ -14,6 +14,8 @@ from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
 
+_STAGE = 1024  # Even in float64, longer sums err by more than an eigenvalue that counts as 0.
+
 
 class PlainLayout(Layout):
     """Sums in float64, whatever the type of the vectors."""
@@ -25,14 +27,27 @@ class PlainLayout(Layout):
         values = np.ones(matrix.n_entries) if matrix.values is None else matrix.values
         values = values.astype(np.float64) / self.unit
         self._matrix = csr_array((values, matrix.columns, matrix.offsets), shape=matrix.shape)
-        self._transposed = self._matrix.T
+        self._pieces, self._firsts = self._matrix, None
+        if (lengths := np.diff(matrix.offsets)).max(initial=0) > _STAGE:
+            counts = np.maximum(-(-lengths // _STAGE), 1)
+            self._firsts = np.cumsum(counts) - counts
+            within = _STAGE * np.arange(counts.sum())
+            starts = within + np.repeat(matrix.offsets[:-1] - _STAGE * self._firsts, counts)
+            parts = values, matrix.columns, np.append(starts, matrix.n_entries)
+            self._pieces = csr_array(parts, shape=(len(starts), matrix.shape[1]))
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self._matrix.T
 
     def pace(self, count: int) -> Pace:
         return Pace(2 if count < 8 else 4, 2.0)
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
-        matrix = self._transposed if transpose else self._matrix
+        matrix = self._transposed if transpose else self._pieces
         y = (matrix @ (x if fused.right is None else x * fused.right).T).T
+        if self._firsts is not None and not transpose:
+            y = np.add.reduceat(y, self._firsts, axis=1)
         if fused.left is not None:
             y *= fused.left
         if fused.diagonal is not None:
