@@ -58,7 +58,7 @@ class EdgeRows:
             options = replace(options, weight=3)
         self.options = options
         self.columns = choose_columns(first, options)
-        self.notes = unused_columns(first, self.columns.used)
+        self.notes = [] if first.format else unused_columns(first, self.columns.used)
         declared_bipartite = self.declared.kind == "bip" and options.directed is None
         self.bipartite = options.bipartite or declared_bipartite
         self.indexes = [NameIndex(1), NameIndex(1)] if self.bipartite else [NameIndex(2)]
@@ -171,7 +171,7 @@ class EdgeRows:
         else:
             sides = [agreed_names(index, comm) for index in self.indexes]
             self._check_first_rows(sides, comm)
-            self.notes += [note for nodes, _ in sides for note in _look_alikes(nodes)]
+            self.notes += [note for nodes, _ in sides for note in look_alikes(nodes)]
             self._give_back_memory()
             edges = [*(column for _, positions in sides for column in positions), weights]
             nodes, right_nodes = sides[0][0], sides[1][0] if self.bipartite else None
@@ -204,18 +204,24 @@ class EdgeRows:
             )
 
 
-def _look_alikes(nodes: np.ndarray) -> list[str]:
-    """Names are as typed, so say when two of them may be one node. Typed graphs are small."""
-    if nodes.dtype.kind != "T" or len(nodes) > _MOST_TYPED_NAMES:
+def look_alikes(nodes: np.ndarray) -> list[str]:
+    """Names are as typed, so say when two of them may be one node.
+
+    Typed graphs are small. In a large one, the first names are enough to show 7 beside 7.0.
+    """
+    if nodes.dtype.kind != "T" or not len(nodes):
         return []
+    nodes = nodes if len(nodes) <= _MOST_TYPED_NAMES else nodes[: _MOST_TYPED_NAMES // 10]
     folded = pc.utf8_lower(pc.utf8_normalize(arrow.to_arrow(nodes), "NFKC"))
+    if pc.ends_with(folded, ".0").true_count:
+        folded = pc.replace_substring_regex(folded, r"^(-?\d+)\.0$", r"\1")
     codes = arrow.to_numpy(folded.dictionary_encode().indices)
     uses = np.bincount(codes)
     if uses.max() == 1:
         return []
     first, second = nodes[codes == uses.argmax()][:2]
     return [
-        "Names that differ only in case or Unicode form are different nodes, such as "
+        "Names that differ only in case, Unicode form or a final .0 are different nodes, such as "
         f"{first[:40]!r} and {second[:40]!r}."
     ]
 

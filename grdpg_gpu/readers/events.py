@@ -15,7 +15,7 @@ from grdpg_gpu.graph.events import Events, Records, spell_time
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers import as_graph, as_paths, library_of_frame, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
-from grdpg_gpu.readers.edges import EdgeRows, first_table, read_tables
+from grdpg_gpu.readers.edges import EdgeRows, first_table, look_alikes, read_tables
 from grdpg_gpu.readers.files import (
     TextFile,
     describe,
@@ -278,7 +278,7 @@ class _Log(EdgeRows):
         directed, dated = self._settle_direction(), self._check_kinds()
         check_units(asked, self.span, dated)
         names, records = self._records()
-        notes = [] if self.first.format else self.notes
+        notes = [] if self.first.format == "zeek" else self.notes  # Its comments are its own.
         if self.first.format:
             missing = locate(names, arrow.from_texts([MISSING[self.first.format]]))[0]
             unknown = (records.rows == missing) | (records.columns == missing)
@@ -297,6 +297,7 @@ class _Log(EdgeRows):
         events = Events.from_records(
             sources, targets, records, directed=directed, bipartite=self.bipartite
         )
+        notes += look_alikes(events.nodes)
         return replace(
             events, weighted=self.columns.weight is not None, dated=dated, notes=tuple(notes)
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,7 +13,7 @@ import pyarrow as pa
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.files import count
-from grdpg_gpu.readers.layout import Layout
+from grdpg_gpu.readers.layout import COMMENT, Layout
 from grdpg_gpu.readers.tables import Batch, Table, map_batches
 from grdpg_gpu.readers.text import Head, TextTable
 
@@ -26,6 +27,7 @@ _LANL = {
     "lanl-redteam": "time user source target",
 }
 _ZEEK = {"ts": "time", "id.orig_h": "source", "id.resp_h": "target"}
+_FILLED = rb"\S[^\n]*"
 MISSING = dict.fromkeys(_LANL, "?") | {"zeek": "-"}
 """Each format, and what it writes for a host that is not known."""
 
@@ -97,7 +99,7 @@ def open_log(head: Head, format: str) -> Table | None:
         samples=[list(column) for column in zip(*whole, strict=True)],
         delimiter=delimiter,
         file=head.file,
-        layout=Layout(delimiter, "#", len(headings), []),
+        layout=Layout(delimiter, COMMENT if format in _LANL else "#", len(headings), []),
         blocks=head.blocks,
         first_line=1,
         format=format,
@@ -132,22 +134,40 @@ class _JsonTable(Table):
     def _read(self, schema: pa.Schema, block: bytes, line: int) -> Batch:
         import pyarrow.json as pj
 
-        def where(row: int) -> str:
-            filled = [at for at, text in enumerate(block.splitlines()) if text.strip()]
-            return f"{self.name}, line {line + filled[min(row, len(filled) - 1)]:,}"
+        def filled() -> list[tuple[int, bytes]]:
+            return [(at, text) for at, text in enumerate(block.splitlines(), line) if text.strip()]
 
-        if not re.match(rb"\s*\{", block):  # Arrow crashes the process on a first row of null.
-            raise InputError(f"{where(0)}: expected a JSON object. Mend or remove that line.")
-        try:
+        def where(row: int) -> str:
+            lines = filled()
+            return f"{self.name}, line {lines[min(row, len(lines) - 1)][0]:,}"
+
+        def parse(text: bytes) -> pa.Table:
+            if not re.match(rb"\s*\{", text):  # Arrow 20 crashes on a first row of null.
+                raise pa.ArrowInvalid("expected a JSON object")
             table = pj.read_json(
-                pa.py_buffer(block),
-                pj.ReadOptions(use_threads=False, block_size=len(block) + 1),
+                pa.py_buffer(text),
+                pj.ReadOptions(use_threads=False, block_size=len(text) + 1),
                 pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)
-        except pa.ArrowInvalid as error:
-            fault, row = re.findall(r"(?s)\A(.*?)(?: in row ([0-9]+))?\Z", str(error))[0]
-            raise InputError(f"{where(int(row or 0))}: {fault} Mend or remove that line.") from None
+            if len(table) < count(text, b"\n") and len(table) < len(re.findall(_FILLED, text)):
+                raise pa.ArrowInvalid("expected one JSON object on each line")
+            return table
+
+        def fault(lines: list[tuple[int, bytes]]) -> str | None:
+            try:
+                parse(b"".join(text + b"\n" for _, text in lines))
+            except pa.ArrowInvalid as error:
+                return str(error).partition(" in row ")[0].rstrip(".")[:120]
+            return None
+
+        try:
+            table = parse(block)
+        except pa.ArrowInvalid:  # Its message does not always have the row.
+            lines = filled()
+            row = bisect_left(range(len(lines)), True, key=lambda n: bool(fault(lines[: n + 1])))
+            reason = fault(lines[: row + 1]) or "this is not JSON"
+            raise InputError(f"{where(row)}: {reason}. Mend or remove that line.") from None
         return Batch([column.combine_chunks() for column in table], where)
 
 

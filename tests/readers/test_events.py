@@ -230,3 +230,36 @@ def test_parts_may_not_disagree_on_the_order_of_day_and_month(write):
 )
 def test_lists_of_hosts(write, text):
     assert read_hosts(write(text), "utf-8") == ["007", "b"]
+
+
+def test_a_log_is_as_directed_as_its_format_declares(write):
+    assert gg.read_events(write("Source,Target,Type,Time\na,b,Directed,1\n")).directed
+    assert not gg.read_events(write("Source,Target,Type,Time\na,b,Undirected,1\n")).directed
+    assert gg.read_events(write('{"ts":1,"id.orig_h":"a","id.resp_h":"b"}\n')).directed
+    with pytest.raises(gg.InputError, match="truncated"):
+        gg.read_events(write("% asym unweighted\n% 3 3 3\n1 2 1 7\n2 3 1 8\n"), time=4)
+
+
+@pytest.mark.parametrize("broken", ["null", '{"ts": 2,', '{"ts": NaN}', '{"ts": "x"}', "[]"])
+@pytest.mark.parametrize("block_bytes", [1, 1000])
+def test_no_json_line_is_passed_over(write, monkeypatch, broken, block_bytes):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", block_bytes)
+    line = json.dumps({"ts": 1, "id.orig_h": "a", "id.resp_h": "b"}) + "\n"
+    with pytest.raises(gg.InputError, match="line 4"):
+        gg.read_events(write(line * 3 + broken + "\n"), format="zeek")
+
+
+def test_a_spreadsheets_error_is_no_comment_in_a_log(write):
+    with pytest.raises(gg.InputError, match="line 2"):
+        gg.read_events(write("1,U,a,b\n#REF!,U,b,c\n"), format="lanl-redteam")
+
+
+def test_a_log_of_loops_alone_has_no_pairs(write):
+    graph = gg.read_events(write("time,source,target\n1,a,a\n")).to_graph()
+    assert (graph.nodes.tolist(), graph.n_edges, graph.n_loops) == (["a"], 0, 1)
+
+
+def test_a_folder_of_lists_is_not_cut_to_its_first(write, tmp_path):
+    write("a\n", "1.txt"), write("b\n", "2.txt")
+    with pytest.raises(gg.InputError, match="one file"):
+        read_hosts(tmp_path, "utf-8")

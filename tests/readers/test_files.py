@@ -130,3 +130,18 @@ def test_a_zeek_log_is_known_by_its_fields(tmp_path, header, row):
     for given, options, n_edges in [(path, {}, 2), ([path, path], {"directed": False}, 1)]:
         graph = read_graph(given, **options)
         assert (graph.nodes.tolist(), graph.n_edges) == (["a", "b"], n_edges)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "lz4"])
+def test_every_stream_of_a_packed_file_counts(read, monkeypatch, suffix):
+    monkeypatch.setattr("grdpg_gpu.readers.files._BLOCK_BYTES", 1000)
+    first, empty, last = map(CODECS[suffix], [PATH, b"", b"0,2\n"])
+    assert read(first + empty + last, f"a.{suffix}").n_edges == 5001
+    with pytest.raises(InputError, match="truncated or corrupt"):
+        read(first + b"?" + last[1:], f"a.{suffix}")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.mtx", "a.npz", "a.parquet", "a.gz", "a.xz", "a.zip"])
+def test_a_file_of_no_bytes_is_refused_by_name(read, name):
+    with pytest.raises(InputError, match=name):
+        read(b"", name)

@@ -73,3 +73,10 @@ def test_bad_npz_is_refused(tmp_path, read):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=path.name):
             read_graph(path)
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_a_matrix_without_entries_is_a_graph_without_edges(tmp_path, read, n):
+    sp.save_npz(tmp_path / "a.npz", sp.csr_array((n, n)))
+    for graph in (read(f"{BANNER}{n} {n} 0\n", "a.mtx"), read_graph(tmp_path / "a.npz")):
+        assert (graph.n_nodes, graph.n_edges, graph.symmetric) == (n, 0, True)

@@ -90,3 +90,54 @@ def test_the_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "igraph", None)
     with pytest.raises(InputError, match=r"grdpg-gpu\[formats\]"):
         read("graph [ ]", "a.gml")
+
+
+GRAPHML = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{}</graphml>'
+GRAPH = '<graph edgedefault="undirected"><node id="é"/><node id="b"/>{}</graph>'
+EDGE = '<edge source="é" target="b"/>'
+GML = "graph [ node [ id 1 ] node [ id 2 ] node [ id 3 ] edge [ source 1 target 2 ] {} ]\n"
+PAJEK = "*Vertices 3\n*Edges\n1 2\n"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "message"),
+    [
+        ("graphml", GRAPHML.format(GRAPH.format(EDGE) * 2), "2 edges, of which 1"),
+        (
+            "graphml",
+            GRAPHML.format(GRAPH.format(f'<node id="c">{GRAPH.format(EDGE)}</node>')),
+            "nest",
+        ),
+        ("graphml", GRAPHML.format(GRAPH.format("<hyperedge></hyperedge>")), "hyperedges"),
+        ("graphml", GRAPHML.format(GRAPH.format(EDGE[:-2] + ' directed="true"/>')), "edgedefault"),
+        ("gml", GML.format("") * 2, "2 edges, of which 1"),
+        ("gml", GML.format("edge [ source 1 target 3 weight NaN ]"), "finite"),
+        ("paj", f"*Network a\n{PAJEK}*Network b\n{PAJEK}", "Network b"),
+        ("net", PAJEK + "*Egdes\n2 3\n", "Egdes"),
+        ("net", "*Vertices 2\n*Matrix\n0 1\n", "2 cells"),
+        ("net", "", "no .Vertices"),
+    ],
+)
+def test_what_igraph_would_pass_over_is_refused(igraph, read, suffix, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, f"a.{suffix}")
+
+
+def test_an_edge_without_a_weight_weighs_1_in_a_file_too(igraph, read, edges):
+    gml = GML.format('label "edge [" edge [ source 2 target 3 weight 5 ]')
+    pajek = f"*Network a\n{PAJEK}\n2 3 5\n*Partition p\n*Vertices 3\n1\n1\n2\n"
+    assert edges(read(gml, "a.gml")) == edges(read(pajek, "a.paj")) == {(1, 2): 1, (2, 3): 5}
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "UTF-16"])
+def test_graphml_may_declare_its_encoding(igraph, read, edges, encoding):
+    text = f'<?xml version="1.0" encoding="{encoding}"?>' + GRAPHML.format(GRAPH.format(EDGE))
+    for options in ({}, {"encoding": encoding}):
+        assert edges(read(text.encode(encoding), "a.graphml", **options)) == {("b", "é"): 1}
+
+
+def test_graphml_needs_no_line_ends(igraph, read, monkeypatch):
+    monkeypatch.setattr("grdpg_gpu.readers.files._BLOCK_BYTES", 50)
+    monkeypatch.setattr("grdpg_gpu.readers.limits.MAX_LINE_BYTES", 100)
+    text = GRAPHML.format(GRAPH.format(f"{EDGE * 50}<!-- {EDGE} -->"))
+    assert read(text, "a.graphml").n_edges == 1

@@ -206,3 +206,52 @@ def test_damage_to_one_row_loses_no_other(read, edges, any_blocks, seed):
         except InputError:
             continue
         assert {(f"a{i}", f"b{i}") for i in range(8) if i != hit} <= set(found)
+
+
+def test_a_hexadecimal_name_is_never_a_number(read):
+    names = ["0xfffffffffffffffe", "0xffffffffffffffff"]
+    assert read("source,target\n" + ",".join(names)).nodes.tolist() == names
+
+
+def test_zeros_from_a_crash_do_not_join_two_rows(read):
+    with pytest.raises(InputError, match="NUL byte after 8,016 bytes"):
+        read(b"source,target\n" + b"a,b\n" * 2000 + b"c," + bytes(9) + b"d\n")
+
+
+def test_an_edge_is_not_taken_for_a_header_of_numbers(read, edges):
+    assert edges(read("0,1\n1,2\n0,1\n", header=True)) == {(0, 1): 1, (1, 2): 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("source,target\na,b\nsource,target\n", "Copies of the header"),
+        ("source,target\n#1,2\n3,4\n4,5\n", "Comment lines"),
+        ("source,target\n1,2.0\n2,1.0\n", "'1' and '1.0'"),
+    ],
+)
+def test_a_row_or_a_name_that_may_have_been_meant_otherwise_is_noted(read, text, note):
+    assert note in " ".join(read(text).notes)
+
+
+def test_joined_files_may_each_have_a_byte_order_mark(read, any_blocks):
+    assert read("\ufeff1,2\n\ufeff2,3\n").nodes.tolist() == [1, 2, 3]
+
+
+def test_the_blocks_of_a_file_may_not_differ_in_their_decimal_mark(read, edges, monkeypatch):
+    monkeypatch.setattr("grdpg_gpu.readers.files._BLOCK_BYTES", 64)
+    filler = "a\tb\t1\n" * 2000
+    text = f"src\tdst\tweight\n{filler}c\td\t1.500\n{filler}e\tf\t1.500.000\n"
+    with pytest.raises(InputError, match="--decimal"):
+        read(text)
+    assert edges(read(text, decimal=","))["c", "d"] == 1500
+
+
+def test_rows_far_below_empty_ones_are_not_taken_for_none(read):
+    with pytest.raises(InputError, match="no table in its first"):
+        read(",\n" * 5000 + "1,2\n")
+
+
+def test_a_table_of_loops_alone_is_a_graph_without_edges(read):
+    graph = read("1,1\n2,2\n")
+    assert (graph.nodes.tolist(), graph.n_edges, graph.n_loops) == ([1, 2], 0, 2)
