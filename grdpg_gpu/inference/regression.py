@@ -7,12 +7,14 @@ import numpy as np
 Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 """From linear predictors: a concave log-likelihood, its slope in each, and minus its curvature."""
 
+_FAR = 3.0  # One step tells nothing of what lies further.
+
 
 def fit(
     features: np.ndarray, likelihood: Likelihood, prior: np.ndarray, ridge: float
 ) -> np.ndarray:
     """Newton's method on (features, cases), pulled towards ``prior``; the first feature is 1."""
-    pull = np.where(np.arange(len(prior)) == 0, 1e-3, ridge)
+    pull = _pull(features, ridge)
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -29,6 +31,20 @@ def fit(
             step /= 2
         weights, (value, slopes, curvatures) = weights + step, trial
     return weights
+
+
+def left_out(
+    features: np.ndarray, likelihood: Likelihood, weights: np.ndarray, ridge: float
+) -> np.ndarray:
+    """Each case's linear predictor had it been left out of the fit, by one of Newton's steps."""
+    _, slopes, curvatures = likelihood(fitted := weights @ features)
+    hessian = (features * curvatures) @ features.T + np.diag(_pull(features, ridge))
+    reach = (features * (np.linalg.inv(hessian) @ features)).sum(axis=0)
+    return fitted - (reach * slopes / (1 - reach * curvatures).clip(1e-9)).clip(-_FAR, _FAR)
+
+
+def _pull(features: np.ndarray, ridge: float) -> np.ndarray:
+    return np.where(np.arange(len(features)) == 0, 1e-3, ridge)
 
 
 def logistic(outcomes: np.ndarray) -> Likelihood:

@@ -1,6 +1,7 @@
 """Whether a source made more new edges than sources like it do."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,6 +10,8 @@ from grdpg_gpu.inference import regression
 from grdpg_gpu.inference.history import History
 
 _SHAPES = np.geomspace(0.05, 200, 37)
+_N_SHAPES = 50
+_MOST_FITTED = 20_000  # sources, to find the shape
 _POISSON = 1e6
 _RIDGE = 2.0
 
@@ -19,19 +22,24 @@ class Volume:
 
     weights: np.ndarray | None = None
     """Of the log mean on ``traits_of``. None: Poisson, in proportion to the unseen pairs' rates."""
-    shape: float = _POISSON
+    shapes: tuple[float, ...] = (_POISSON,)
+    """Equally likely, and rising. A few sources leave the shape in doubt, which widens the tail."""
 
     @classmethod
     def fit(cls, traits: np.ndarray, counts: np.ndarray) -> "Volume":
+        step = -(-len(counts) // _MOST_FITTED)
         weights = prior = np.append(np.log(counts.mean() + 1e-3), np.zeros(len(traits) - 1))
         shape = 1.0
         for _ in range(3):
-            weights = regression.fit(
-                traits, regression.negative_binomial(counts, shape), prior, _RIDGE
-            )
-            means = np.exp(weights @ traits)
-            shape = max(_SHAPES, key=lambda r: _log_pmf(counts, means, r).sum())
-        return cls(weights, float(shape))
+            likelihood = regression.negative_binomial(counts, shape)
+            weights = regression.fit(traits, likelihood, prior, _RIDGE)
+            # The weights fit a few sources far better than they will foresee them.
+            means = np.exp(regression.left_out(traits, likelihood, weights, _RIDGE))
+            fits = _log_pmf(counts[::step], means[::step], _SHAPES[:, None]).sum(axis=1)
+            shape = _SHAPES[fits.argmax()]
+        levels = (np.arange(_N_SHAPES) + 0.5) / _N_SHAPES
+        shapes = _SHAPES[np.searchsorted(np.cumsum(special.softmax(fits)), levels)]
+        return cls(weights, tuple(shapes.tolist()))
 
     def test(
         self, masses: np.ndarray, traits: np.ndarray, counts: np.ndarray
@@ -42,16 +50,13 @@ class Volume:
         scale = (counts.sum() + 0.5) / means.sum()
         for _ in range(10):
             usual = scale * means
-            most = usual + 3 + 6 * np.sqrt(usual + usual**2 / self.shape)
+            most = usual + 3 + 6 * np.sqrt(usual + usual**2 / np.median(self.shapes))
             scale = (np.minimum(counts, most).sum() + 0.5) / means.sum()
         means = scale * means
-        share, log_pmf = means / (means + self.shape), _log_pmf(counts, means, self.shape)
-        above = special.betainc(counts + 1, self.shape, share)
-        ratio = (share * (counts + self.shape) / (counts + 1)).clip(max=1 - 1e-9)
-        # Where the tail underflows, it is geometric.
-        far = log_pmf + np.log(0.5 + ratio / (1 - ratio))
-        near = np.logaddexp(np.log(above.clip(1e-300)), log_pmf - np.log(2))
-        return means, np.where(above > 1e-280, near, far).clip(max=0)
+        shapes, times = np.unique(self.shapes, return_counts=True)
+        tails = [_log_mid_p(counts, means, shape) for shape in shapes]
+        log_p = special.logsumexp(tails, axis=0, b=times[:, None] / times.sum())
+        return means, log_p.clip(max=0)
 
 
 def traits_of(
@@ -74,6 +79,16 @@ def traits_of(
     return np.vstack([np.ones(len(sources)), traits, new])
 
 
-def _log_pmf(counts: np.ndarray, means: np.ndarray, shape: float) -> np.ndarray:
+def _log_pmf(counts: np.ndarray, means: np.ndarray, shape: Any) -> np.ndarray:
     ways = -special.betaln(counts + 1, shape) - np.log(counts + shape)
     return ways - shape * np.log1p(means / shape) - counts * np.log1p(shape / means)
+
+
+def _log_mid_p(counts: np.ndarray, means: np.ndarray, shape: float) -> np.ndarray:
+    share, log_pmf = means / (means + shape), _log_pmf(counts, means, shape)
+    above = special.betainc(counts + 1, shape, share)
+    ratio = (share * (counts + shape) / (counts + 1)).clip(max=1 - 1e-9)
+    # Where the tail underflows, it is geometric.
+    far = log_pmf + np.log(0.5 + ratio / (1 - ratio))
+    near = np.logaddexp(np.log(above.clip(1e-300)), log_pmf - np.log(2))
+    return np.where(above > 1e-280, near, far)

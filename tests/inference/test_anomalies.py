@@ -205,3 +205,17 @@ def test_tiny_logs_rank_every_source(asked, rows, directed, bipartite):
 def test_bad_requests_are_refused(split, asked, message):
     with pytest.raises(gg.InputError, match=message):
         gg.anomalies(company()[1], split, **asked)
+
+
+def test_a_handful_of_clean_sources_raises_few_alarms():
+    """Each has good days and bad, which ten sources are too few to measure well."""
+    random, p_values, popularity = np.random.default_rng(5), [], 1 / np.arange(50, 2050)
+    for _ in range(40):
+        counts = random.poisson(random.lognormal(4, 0.5, (10, 1)) * random.gamma(5, 0.2, (10, 4)))
+        sources, days = np.divmod(np.arange(40).repeat(counts.ravel()), 4)
+        targets = random.choice(2000, len(days), p=popularity / popularity.sum())
+        log = gg.Events.from_edges(
+            sources, targets, days + random.random(len(days)), bipartite=True
+        )
+        p_values.append(gg.anomalies(log, 3, n_components=2).p_values)
+    assert np.mean(np.array(p_values) < 0.01) <= 0.02
