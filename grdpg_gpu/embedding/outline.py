@@ -96,12 +96,12 @@ def facts_of(graph: Graph) -> dict[str, Any]:
         "directed": bool(graph.directed),
         "bipartite": bool(graph.bipartite),
         "n_loops": int(graph.n_loops),
-        "typical_weight": _typical_weight(graph),
+        "typical_weight": typical_weight(graph),
         "notes": list(graph.notes),
     }
 
 
-def _typical_weight(graph: Graph) -> float | None:
+def typical_weight(graph: Graph) -> float | None:
     """Σw²/Σw, which sets the noise of a weighted graph; the lowest weight, if any is negative."""
     if (values := graph.adjacency.values) is None:
         return None

@@ -10,8 +10,9 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import Embedding
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed, each_chunk
+from grdpg_gpu.geometry.arrays import checked_seed, each_chunk, pair_products
 from grdpg_gpu.inference.alignment import signs_of
+from grdpg_gpu.inference.noise import Noise
 from grdpg_gpu.inference.prior import SAMPLE_SIZE, Prior, condition, learn_prior
 from grdpg_gpu.inference.uncertainty import check_level, covered_noise, for_every_node
 
@@ -53,9 +54,11 @@ class Posterior(Tabular):
         backend, dtype = self.embedding.graph.backend, self.means.dtype
         with backend.working("hold the draws", n_draws * n * d * dtype.itemsize):
             out, random = backend.xp.empty((n_draws, n, d), dtype), np.random.default_rng(seed)
-            k = 1 if self.prior is None else len(self.prior.shares)
+            k = 1 if self.prior is None else 2 * len(self.prior.shares)
+            noise = self.prior and Noise(self.embedding, signs_of(self.embedding, "draws"))
             for rows in backend.points.chunks(n, 8 * d * (k + d + n_draws)):
                 x = backend.asarray(self.embedding.positions[rows]).astype(np.float64)
+                x -= noise.biases(rows) if noise else 0
                 # One more normal chooses the component, so that chunks do not change the draws.
                 normals = random.standard_normal((len(x), n_draws, d + 1))
                 out[:, rows] = self._drawn(rows, x, normals).swapaxes(0, 1)
@@ -69,11 +72,11 @@ class Posterior(Tabular):
         if self.prior is None:
             roots = xp.linalg.cholesky(backend.asarray(self.covariances[rows]).astype(np.float64))
             return x[:, None] + steps @ roots.swapaxes(1, 2)
-        shares, means, spreads, _ = condition(backend, self.prior, x)
+        shares, means, variances, axes, _ = condition(backend, self.prior.heavy_tailed, x)
         picks, starts = backend.asarray(ndtr(normals[..., -1])), xp.cumsum(shares, axis=0) - shares
         found = xp.zeros_like(steps)
-        for part, root in enumerate(np.linalg.cholesky(spreads)):
-            drawn = means[part][:, None] + steps @ backend.asarray(root.T)
+        for part in range(len(shares)):
+            drawn = means[part][:, None] + steps * xp.sqrt(variances[part])[:, None] @ axes[part]
             found = xp.where((picks >= starts[part][:, None])[..., None], drawn, found)
         return found
 
@@ -163,18 +166,23 @@ def posterior(
         )
         x, errors = (
             backend.to_host(a).astype(np.float64)
-            for a in (positions[rows], noise.of_positions(rows, _LEARNING_EDGES))
+            for a in (
+                positions[rows] - noise.biases(rows),
+                noise.of_positions(rows, _LEARNING_EDGES),
+            )
         )
         learned = learn_prior(x, errors, n_clusters, float(noise.noise_shares.max()), seed)
         means, covariances = xp.empty_like(positions), xp.empty((n, d, d), positions.dtype)
 
         def fill(rows: slice) -> None:
-            shares, centres, spreads, _ = condition(backend, learned, positions[rows])
+            x = positions[rows] - noise.biases(rows)
+            shares, centres, variances, axes, _ = condition(backend, learned.heavy_tailed, x)
             mean = (shares[..., None] * centres).sum(axis=0)
             gaps = ((centres - mean) * xp.sqrt(shares)[..., None]).swapaxes(0, 1)
-            within = shares.T @ backend.asarray(spreads.reshape(-1, d * d))
+            along = (shares[..., None] * variances).swapaxes(0, 1).reshape(len(mean), -1)
+            within = along @ pair_products(backend, axes.reshape(-1, d))
             means[rows] = mean
             covariances[rows] = within.reshape(-1, d, d) + gaps.swapaxes(1, 2) @ gaps
 
-        each_chunk(backend, n, 8 * d * (len(learned.shares) + d), fill)
+        each_chunk(backend, n, 8 * d * (2 * len(learned.shares) + d), fill)
         return Posterior(graph.output(means), graph.output(covariances), learned, embedding)

@@ -9,6 +9,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import Embedding
+from grdpg_gpu.embedding.outline import typical_weight
 from grdpg_gpu.geometry.arrays import cross, each_chunk
 from grdpg_gpu.geometry.canonical import full_frame
 
@@ -28,7 +29,7 @@ class Noise:
         self.backend = backend = graph.backend
         xp, given = backend.xp, backend.asarray(embedding.positions)
         self.frame = full_frame(cross(backend, given, given), signs, "The positions")
-        self.signs, self.normalized = signs, embedding.matrix == "normalized"
+        self.signs, self.matrix = signs, embedding.matrix
         self.degrees, self.points = graph.degrees, given
         self.divisors = xp.ones(len(given))
         if embedding.matrix != "adjacency":
@@ -37,12 +38,9 @@ class Noise:
         self.toward_degree = signs * cross(backend, self.points, xp.ones((len(given), 1)))[:, 0]
         """A point's product with this is its fitted degree."""
         # A weighted edge is taken as a count of events of the typical weight.
-        values = graph.adjacency.values
-        self._event = None
-        if values is not None:
-            self._event = float(
-                (values.astype(np.float64) ** 2).sum() / values.sum(dtype=np.float64)
-            )
+        self._event = typical_weight(graph)
+        # Squares of weights can pass the range of float32.
+        self._dtype = np.dtype(np.float64) if graph.weighted else given.dtype
         self._choose_landmarks(given)
         self.added_edges = self._edges_to_add()
 
@@ -63,7 +61,7 @@ class Noise:
         counts = np.linalg.eigvalsh(whiten.T @ backend.to_host(self.of_points(rows, 0)) @ whiten)
         edges = min(_ADDED_SHARE * float(np.quantile(counts, 0.25)), _MOST_ADDED)
         # Dividing by the root of the degree already steadies the variance in one dimension.
-        return max(edges * (1 - self.normalized / len(forward)), _LEAST_ADDED)
+        return max(edges * (1 - (self.matrix == "normalized") / len(forward)), _LEAST_ADDED)
 
     def _choose_landmarks(self, given: Array) -> None:
         backend, xp, (values, forward, back) = self.backend, self.backend.xp, self.frame
@@ -84,8 +82,7 @@ class Noise:
         sizes, axes = np.linalg.eigh((units.T * stands_for) @ units)
         units = units @ (axes / np.sqrt(np.maximum(sizes, 1e-6))) @ axes.T
         duals = units * np.sign(values) / np.sqrt(abs(values) * divisors[:, None])
-        self._partners = backend.asarray((points * self.signs).T, given.dtype)
-        self._dtype = given.dtype
+        self._partners = backend.asarray((points * self.signs).T, self._dtype)
 
         # Noise pushes an eigenvalue outward by a factor that follows from its share of the noise.
         variances = backend.to_host(self._variances(self.points[rows]))
@@ -98,13 +95,13 @@ class Noise:
         upper, cells = np.triu_indices(d), np.zeros((d, d), np.int64)
         cells[upper] = cells[upper[::-1]] = np.arange(len(upper[0]))
         terms = terms[:, upper[0], upper[1]]
-        self._terms = backend.asarray(terms, given.dtype)
-        self._one_edge = backend.asarray(one_edge @ terms, given.dtype)
+        self._terms = backend.asarray(terms, self._dtype)
+        self._one_edge = backend.asarray(one_edge @ terms, self._dtype)
         self._cells = backend.asarray(cells.ravel())
-        self.bytes_each = len(chosen) * given.dtype.itemsize // 2
+        self.bytes_each = len(chosen) * self._dtype.itemsize // 2
 
     def _variances(self, points: Array) -> Array:
-        chances = points @ self._partners
+        chances = points.astype(self._dtype, copy=False) @ self._partners
         chances *= (1 - chances) if self._event is None else self._event
         return self.backend.xp.maximum(chances, 0, out=chances)
 
@@ -118,7 +115,7 @@ class Noise:
     def of_positions(self, rows: slice | Array, added_edges: float) -> Array:
         """Those of the embedding's own rows. A normalized row is xᵢ/√tᵢ, and tᵢ varies with xᵢ."""
         covariances = self.of_points(rows, added_edges)
-        if not self.normalized:
+        if self.matrix != "normalized":
             return covariances
         toward = self.backend.asarray(self.toward_degree, self._dtype)
         degrees = self.divisors[rows].astype(self._dtype)[:, None]
@@ -127,6 +124,24 @@ class Noise:
         with_degree -= half * (with_degree @ toward)[:, None] / 2
         mixed = half[:, :, None] * with_degree[:, None, :]
         return (covariances - (mixed + mixed.swapaxes(1, 2))) / degrees[:, :, None]
+
+    def biases(self, rows: slice | Array) -> Array:
+        """How far its own edges carry each row outward, by moving its neighbours toward it.
+
+        Along an eigenvector that is the share (the variance of its degree) / λ² of the row, less
+        the mean share, which the eigenvalue takes up. Only the adjacency's hubs are far from it.
+        """
+        xp, points = self.backend.xp, self.points[rows]
+        if self.matrix != "adjacency":
+            return xp.zeros_like(points)
+        values, forward, back, mean = (
+            self.backend.asarray(a, self._dtype) for a in (*self.frame, self.noise_shares)
+        )
+        canonical = points @ forward
+        variances = xp.maximum(
+            self.degrees[rows].astype(self._dtype) - canonical**2 @ abs(values), 0
+        )
+        return canonical * xp.clip(variances[:, None] / values**2 - mean, -1, 1) @ back
 
     @property
     def notes(self) -> tuple[str, ...]:

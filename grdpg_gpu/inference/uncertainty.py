@@ -58,7 +58,8 @@ def for_every_node(noise: Noise, shape: tuple[int, ...], keep: Callable[[Array],
         out = backend.xp.empty((len(points), *shape), points.dtype)
 
         def fill(rows: slice) -> None:
-            out[rows] = keep(noise.of_positions(rows, noise.added_edges))
+            matrices, biases = noise.of_positions(rows, noise.added_edges), noise.biases(rows)
+            out[rows] = keep(matrices + biases[:, :, None] * biases[:, None])
 
         each_chunk(backend, len(points), noise.bytes_each, fill)
         return out

@@ -72,3 +72,17 @@ def test_bad_requests_are_refused():
     ]:
         with pytest.raises(gg.InputError, match=message):
             ask()
+
+
+@pytest.mark.parametrize("prior", ["flat", "mixture"])
+def test_the_largest_hubs_are_covered_too(prior):
+    shares = []
+    for seed in (11, 12):
+        factors = np.minimum(np.random.default_rng(seed).lognormal(0, 0.8, 6000), 12)
+        blocks = np.array([[1, 4], [4, 2]]) / 600
+        sample = gg.sample_sbm([3000] * 2, blocks, degree_factors=factors, random_state=seed)
+        embedding, hubs = gg.embed(sample.graph, 2), np.argsort(factors)[-100:]
+        found = gg.posterior(embedding, prior=prior)
+        errors = found.means - in_frame(embedding, sample)
+        shares.append(coverage(errors[hubs], found.covariances[hubs]))
+    assert np.mean(shares) > 0.91
