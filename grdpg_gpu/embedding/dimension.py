@@ -10,9 +10,8 @@ from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.eigen import eigenpairs
-from grdpg_gpu.solvers.singular import singular_triplets
-from grdpg_gpu.solvers.wanted import Wanted
+from grdpg_gpu.solvers.norm import estimate_norm
+from grdpg_gpu.solvers.singular import Gram
 
 RULES = ("noise-edge", "elbow", "cross-validation")
 
@@ -68,12 +67,12 @@ def noise_edge(graph: Graph, *, seed: int = 0) -> float:
 
 
 def _norm(operator: GraphMatrix, symmetric: bool, seed: int) -> float:
-    dtype = np.float64 if operator.needs_float64 else np.float32
+    dtype, key = np.float64 if operator.needs_float64 else np.float32, stream_key(seed, 3)
+    # By then a value 2% above the rest has grown out of its 1/√n of a random vector.
+    n_steps = int(6 + 2.4 * np.log(operator.space.n))
     if symmetric:
-        values = eigenpairs(operator, Wanted(1, "magnitude", _ROUGH), dtype=dtype, seed=seed).values
-    else:
-        values = singular_triplets(operator, 1, _ROUGH, dtype=dtype, seed=seed).values
-    return abs(float(values[0])) * operator.unit
+        return estimate_norm(operator, n_steps, dtype, key) * operator.unit
+    return estimate_norm(Gram(operator), n_steps // 2 + 2, dtype, key) ** 0.5 * operator.unit
 
 
 def _telling_matrix(graph: Graph) -> str:

@@ -22,7 +22,7 @@ class Triplets(NamedTuple):
     convergence: Convergence
 
 
-class _Gram:
+class Gram:
     """MᵀM or M Mᵀ, whichever is smaller."""
 
     def __init__(self, matrix: Rectangular) -> None:
@@ -78,7 +78,7 @@ def singular_triplets(
     With u = Mv / σ, the residual of v on MᵀM is σ times that of the triplet, so the same relative
     tolerance serves. The dilation takes twice the work, and is kept for tiny singular values.
     """
-    gram = _Gram(matrix)
+    gram = Gram(matrix)
     squared = None if floor is None else floor**2
     try:
         found = eigenpairs(

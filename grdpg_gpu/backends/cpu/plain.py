@@ -45,7 +45,9 @@ class PlainLayout(Layout):
 
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         matrix = self._transposed if transpose else self._pieces
-        y = (matrix @ (x if fused.right is None else x * fused.right).T).T
+        x = x if fused.right is None else x * fused.right
+        # SciPy's product with a few vectors at once is slower than with each in turn.
+        y = np.array([matrix @ one for one in x]) if 0 < len(x) <= 4 else (matrix @ x.T).T
         if self._firsts is not None and not transpose:
             y = np.add.reduceat(y, self._firsts, axis=1)
         if fused.left is not None:
