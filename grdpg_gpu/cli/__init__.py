@@ -83,6 +83,8 @@ def _explain(error: Exception) -> str:
 def main() -> None:
     # The work holds BLAS to one thread, and a thread for each core would only spin as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # NumPy can reuse what it frees.
+    gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     stop_at_once_on_signals()
     with launch.one_voice():
         code = run(sys.argv[1:])

@@ -34,7 +34,7 @@ def anomalies(
         bool | None, typer.Option(help="Test the number of new edges. Left out, if embedding.")
     ] = None,
     calibrate: Annotated[
-        bool | None, typer.Option(help="Rehearse on the training time. Left out, if embedding.")
+        bool | None, typer.Option(help="Correct the p-values. Left out, unless plain.")
     ] = None,
     randomized: Annotated[
         bool, typer.Option("--randomized/--mid-p", help="How ties between targets are broken.")
@@ -60,7 +60,7 @@ def anomalies(
     from grdpg_gpu.inference.combiners import BOUNDS
     from grdpg_gpu.readers.lists import read_hosts
 
-    check_tests(model, combiner, bool(waiting_time or volume or calibrate), n_components)
+    check_tests(model, combiner, bool(waiting_time or volume), n_components)
     if bounds and (randomized or combiner not in BOUNDS):
         raise InputError(f"--bounds needs --mid-p, and one of the combiners {', '.join(BOUNDS)}.")
     outputs.check([*inputs.files(), *([truth] if truth else [])], new_edges=new_edges)

@@ -15,15 +15,15 @@ def info(inputs: Inputs, json: Json = False) -> None:
         return
     graph = inputs.read()
     import numpy as np
-    from scipy.sparse.csgraph import connected_components
 
+    from grdpg_gpu.graph.components import component_roots
     from grdpg_gpu.inference.overview import edge_counts
 
-    matrix = graph.to_scipy()
-    weights, matrix.data = matrix.data, np.ones(matrix.nnz)
-    degrees = edge_counts(graph)
-    joined = graph.symmetrized().to_scipy() if graph.bipartite else matrix
-    sizes = np.bincount(connected_components(joined, directed=False)[1])
+    backend, matrix, degrees = graph.backend, graph.adjacency, edge_counts(graph)
+    with backend.working("describe the graph"):
+        sizes = np.bincount(backend.to_host(component_roots(graph)))
+        sizes = sizes[sizes > 0]
+        weights = graph.weighted and {f.__name__: graph.extreme_weight(f) for f in (min, max)}
 
     facts: dict[str, Any] = Summary().add_graph(graph).facts | {
         "n_isolated": int(np.count_nonzero(degrees == 0)),
@@ -36,8 +36,8 @@ def info(inputs: Inputs, json: Json = False) -> None:
             "max": int(degrees.max()),
         },
     }
-    if graph.weighted and len(weights):
-        facts["weight"] = {"min": float(weights.min()), "max": float(weights.max())}
+    if weights:
+        facts["weight"] = weights
     if json:
         show_json(facts)
         return

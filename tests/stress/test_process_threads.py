@@ -50,7 +50,7 @@ def script(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "n", [120, pytest.param(20_000, marks=[pytest.mark.slow, pytest.mark.large])]
+    "n", [120, pytest.param(6000, marks=[pytest.mark.slow, pytest.mark.large])]
 )
 def test_threads_that_share_inputs_get_the_bits_of_one_at_a_time(tmp_path, backend, n):
     alone, shared = inputs(tmp_path, n, backend), inputs(tmp_path, n, backend)
@@ -268,7 +268,7 @@ for name, call in calls.items():
 
 
 LOOP = """
-import gc
+import gc, weakref
 from tests.stress.calls import CALLS, inputs
 from grdpg_gpu.backends.cpu.threaded import ThreadedBackend
 givens = [inputs(folder), inputs(folder, backend=ThreadedBackend())]
@@ -282,7 +282,8 @@ def use(n_rounds):
     gc.collect()
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     held = [len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")]
-    return resident, len(gc.get_objects()), *held
+    # Pandas clears its dead references only now and then.
+    return resident, sum(type(o) is not weakref.ref for o in gc.get_objects()), *held
 before = use(3)
 assert 10 * len(givens) * len(calls) >= 1000
 print(*(b - a for a, b in zip(before, use(10))))

@@ -9,16 +9,16 @@ import operator
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any
 
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, event, types
-from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, overload, register_model
+
+from grdpg_gpu.backends.cpu.compiled import KernelCache
 
 # Numba's annotation keeps the first argument, which callers do not pass.
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
@@ -28,29 +28,12 @@ _FEATURES = binding.get_host_cpu_features().flatten() if _ASKED is None else _AS
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
 
 
-class _CacheFile(IndexDataCacheFile):
-    """Numba numbers a kernel's files, and lists each before it is written.
-
-    Two processes could then give one number to two signatures, and a full disk would fail the call
-    and leave an earlier release's code listed.
-    """
-
-    _index_name: str
-
-    def save(self, key: Any, data: Any) -> None:
-        name = f"{self._index_name}.{sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
-        with suppress(OSError):
-            self._save_data(name, data)
-            self._save_index(self._load_index() | {key: name})
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     options = {"fastmath": {"contract"}, "error_model": "numpy"}
     compiled = numba.njit(function, nogil=True, **options)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # No folder is writable, as in a locked-down container.
-        compiled.enable_caching()
-        compiled._cache._cache_file.__class__ = _CacheFile
+        compiled._cache = KernelCache(function)
     return compiled
 
 

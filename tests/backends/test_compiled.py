@@ -2,10 +2,15 @@
 
 import errno
 import runpy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
+
+from grdpg_gpu.backends.cpu import compiled
 
 SOURCE = """
 from grdpg_gpu.backends.cpu.jit import kernel
@@ -37,6 +42,28 @@ def test_a_full_disk_neither_fails_a_call_nor_revives_earlier_code(load, monkeyp
         patch.setattr(IndexDataCacheFile, "_save_data", full)
         assert load(20)(np.zeros(1)) == 20
     assert load(20)(np.zeros(1)) == 20
+
+
+def test_another_release_compiles_anew(load, monkeypatch):
+    load()(np.zeros(1))
+    monkeypatch.setattr(compiled, "__version__", "another")
+    (later := load())(np.zeros(1))
+    assert not later.stats.cache_hits
+
+
+def test_cached_kernels_run_without_the_compilers_imports():
+    """SciPy's linear algebra is the largest of them."""
+    script = """
+import sys, zlib, grdpg_gpu as gg
+graph = gg.sample_sbm([2000, 2000], [[0.02, 0.002], [0.002, 0.02]], backend="cpu").graph
+print(zlib.crc32(gg.embed(graph, 2).positions))
+print("numba" in sys.modules, "scipy.linalg" in sys.modules)
+"""
+    root = Path(__file__).resolve().parents[2]
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], cwd=root).split() for _ in range(2)
+    )
+    assert second == [first[0], b"True", b"False"]
 
 
 def test_two_processes_that_compile_two_signatures_do_not_mix_them(load, monkeypatch):
