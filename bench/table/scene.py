@@ -47,9 +47,8 @@ class Scene:
                     np.arange(len(nodes)),
                     random.multinomial(len(rows), activity[nodes] / activity[nodes].sum()),
                 ))]  # fmt: skip
-        ends[0, : self.n] = np.where(
-            np.bincount(ends.ravel(), minlength=self.n), ends[0, : self.n], np.arange(self.n)
-        )  # Every node appears.
+        while len(missing := np.flatnonzero(np.bincount(ends.ravel(), minlength=self.n) == 0)):
+            ends[0, random.integers(len(kinds), size=len(missing))] = missing
         return ends
 
     ends = cached_property(lambda self: self._edges(2))
