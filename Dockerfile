@@ -22,6 +22,7 @@ RUN useradd --uid 1000 --create-home grdpg \
 ENV PATH=/opt/grdpg/bin:$PATH \
     NUMBA_CACHE_DIR=/cache/numba \
     CUPY_CACHE_DIR=/cache/cupy \
+    MPLCONFIGDIR=/cache/matplotlib \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /data
