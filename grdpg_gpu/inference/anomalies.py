@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends import Backend
-from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.inference.combiners import BOUNDS, combine, mid_p_bound
+from grdpg_gpu.inference.dirichlet import dirichlet_log_p
 from grdpg_gpu.inference.history import History
-from grdpg_gpu.inference.rehearsal import Battery, Scores
-from grdpg_gpu.inference.surprise import dirichlet_log_p
+from grdpg_gpu.inference.rehearsal import Battery, Scores, among_themselves
 from grdpg_gpu.readers.events import read_events
 from grdpg_gpu.readers.times import Time
 
@@ -109,8 +108,8 @@ def anomalies(
     waiting_time
         Test how soon each edge formed, and not where it went.
     volume, calibrate
-        Whether to test the number of new edges too, and whether to fit the model and correct its
-        p-values on the end of the training time. Left out, both are on for ``"embedding"`` only.
+        Whether to test the number of new edges too, and whether to correct the p-values. Left
+        out, ``"embedding"`` does both, ``"dirichlet"`` corrects, and ``"plain"`` does neither.
     randomized
         Break ties at random, which makes null p-values exactly uniform. The default is the mid-p.
 
@@ -121,7 +120,7 @@ def anomalies(
     >>> anomalies(log.events, log.split).ranks_of(log.intruders).tolist()
     [1]
     """
-    check_tests(model, combiner, bool(waiting_time or volume or calibrate), n_components)
+    check_tests(model, combiner, bool(waiting_time or volume), n_components)
     log = read_events(events, split=split, **directed_by_default(options))
     whole = History.of(log, backend, random_state)
     time = whole.split_time(split, options.get("date_order"))
@@ -129,19 +128,22 @@ def anomalies(
     random = np.random.default_rng([random_state, 4]) if randomized else None
     with whole.backend.working("rank the hosts"):
         if model == "embedding":
-            n_components = n_components or choose_dimension(
-                training.graph, "noise-edge", seed=random_state
-            )
-        volume, calibrate = (model == "embedding" if x is None else x for x in (volume, calibrate))
+            n_components = n_components or training.dimension
+        volume = model == "embedding" if volume is None else volume
+        calibrate = model != "plain" if calibrate is None else calibrate
         tests = Battery(n_components, combiner, waiting_time, volume, random)
         notes, expected = [], None
         if model == "dirichlet":
-            scores, log_p, raw = _dirichlet(log, whole, time, tests)
+            scores, raw = _dirichlet(log, whole, time, tests)
+            log_p = raw.by_source(combine, combiner)
+            log_p = among_themselves(log_p) if calibrate else log_p
         else:
             if calibrate:
                 tests = tests.calibrated_on(training, time, log.span[1] - time)
-                if not tests.calibrated:
+                if not (calibrate := tests.calibrated):
                     notes.append("Too few pairs appear late in the training time to calibrate on.")
+            else:
+                notes.append("Without calibration, the p-values are not rates of false alarm.")
             raw, log_p, expected = tests.run(whole, time, log.span[1])
             scores = tests.corrected(raw)
     bounds = raw.by_source(mid_p_bound, combiner) if combiner in BOUNDS and not randomized else None
@@ -150,7 +152,7 @@ def anomalies(
         log.nodes[scores.sources[order]], log_p[order], scores.counts[order],
         None if expected is None else expected[order], ~training.seen[0][scores.sources[order]],
         None if bounds is None else bounds[order], _ranked_edges(whole, scores, order), time, model,
-        n_components, tests.calibrated, whole.backend.name, tuple(notes),
+        n_components, calibrate, whole.backend.name, tuple(notes),
     )  # fmt: skip
 
 
@@ -159,7 +161,7 @@ def check_tests(model: str, combiner: str, extras: bool, n_components: int | Non
     if model not in MODELS:
         raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
     if model == "dirichlet" and extras:
-        raise InputError("The dirichlet model has no waiting times, volume test or calibration.")
+        raise InputError("The dirichlet model has no waiting times and no volume test.")
     if n_components is not None and (model != "embedding" or n_components < 1):
         raise InputError(
             f"A dimension is a number from 1 for the embedding model, not {n_components} for "
@@ -173,10 +175,8 @@ def directed_by_default(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"directed": True} if undecided else options
 
 
-def _dirichlet(
-    log: Events, whole: History, time: float, tests: Battery
-) -> tuple[Scores, np.ndarray, Scores]:
-    """Every pair that is active after the split counts, new or not."""
+def _dirichlet(log: Events, whole: History, time: float, tests: Battery) -> tuple[Scores, Scores]:
+    """The scores of the new pairs, and of all that are active after the split, which count."""
 
     def arcs(events: Events) -> Records:
         pairs = events.pairs()
@@ -192,8 +192,7 @@ def _dirichlet(
     log_p = dirichlet_log_p(past, later, log.shape, tests.draws(len(later.rows)))
     active = Scores(later.rows, later.columns, later.first, log_p, np.flatnonzero(whole.degrees(0)))
     new = ~np.isin(later.keys, past.keys)
-    scores = Scores(*(part[new] for part in active[:4]), active.sources)  # type: ignore[call-arg]
-    return scores, active.by_source(combine, tests.combiner), active
+    return Scores._make([*(part[new] for part in active[:4]), active.sources]), active
 
 
 def _ranked_edges(whole: History, scores: Scores, order: np.ndarray) -> NewEdges:

@@ -14,6 +14,7 @@ Scorer = Callable[[Array, Array], Array]
 """Scores pairs of int64 rows and columns, on the backend."""
 
 HELD_OUT = 0.2
+_LARGE = 500_000  # pairs
 _MOST_POSITIVES = 30_000
 _NEGATIVES_PER_POSITIVE = 5
 _MEMORIES = {"recent": 0.2, "latest": 0.03}
@@ -47,12 +48,9 @@ def product(backend: Backend, left: Array, right: Array) -> Scorer:
 class Evidence:
     """What a history says of each pair, as named features."""
 
-    def __init__(self, history: History, n_components: int) -> None:
+    def __init__(self, history: History, n_components: int, n_axes: int) -> None:
         self.history, backend = history, history.backend
-        # Real graphs are not of low rank: further axes still help, with a weight of their own.
-        self.left, self.right, values = history.embedded(
-            max(16, min(2 * n_components, 64), n_components)
-        )
+        self.left, self.right, values = history.embedded(n_axes)
         axes = {"embedding": np.arange(len(values)) < n_components, "wider embedding": values != 0}
         if history.symmetric:
             axes["positive axes"] = values > 0
@@ -114,17 +112,18 @@ class Blend:
     """Each source's and each target's own part of the log odds."""
 
     @classmethod
-    def fit(cls, history: History, n_components: int) -> "Blend":
+    def fit(cls, history: History, n_components: int | None) -> "Blend":
         """Learn the weights by predicting the last fifth of the pairs from the rest."""
+        dimensions = _dimensions(history, n_components)
         earlier, later = history.cut(history.time_at(1 - HELD_OUT))
         if not len(earlier):  # Every pair has one time, so hold pairs out at random.
             order = np.random.default_rng([history.seed, 1]).permutation(len(history))
             n_held = int(HELD_OUT * len(history))
             earlier, later = history.part(order[n_held:]), history.part(order[:n_held])
         weights = _fitted_weights(
-            Evidence(earlier, n_components), *labelled(history, earlier, later, _MOST_POSITIVES)
+            Evidence(earlier, *dimensions), *labelled(history, earlier, later, _MOST_POSITIVES)
         )
-        evidence = Evidence(history, n_components)
+        evidence = Evidence(history, *dimensions)
         own = [sum(weights[name] * x for name, x in traits.items()) for traits in evidence.traits]
         return cls(evidence, weights, own)
 
@@ -145,6 +144,16 @@ class Blend:
             logits += np.append(evidence.history.backend.to_host(self.own[side]), bare)[ends]
             match *= np.log(np.append(evidence.history.degrees(side), 0) + _FLOORS["degree"])[ends]
         return logits + self.weights["degree match"] * match
+
+
+def _dimensions(history: History, n_components: int | None) -> tuple[int, int]:
+    """d, and how many axes to find. Real graphs are not of low rank, so further ones still help.
+
+    In a large graph, those inside the noise take far longer to find than all the others.
+    """
+    d = n_components or history.dimension
+    wide = max(16, min(2 * d, 64))
+    return d, max(d, wide if len(history) < _LARGE else min(wide, history.dimension))
 
 
 def labelled(

@@ -58,9 +58,7 @@ def evaluate(
             f"After the split, {lack} new pair of known nodes appears, so there is nothing to "
             "tell apart. Choose another split."
         )
-    blend = Blend.fit(
-        earlier, n_components or choose_dimension(earlier.graph, "noise-edge", seed=whole.seed)
-    )
+    blend = Blend.fit(earlier, n_components)
     scorers = {"blend": blend} | _rivals(blend, n_components, matrix)
     scores = {name: score_pairs(whole.backend, f, rows, columns) for name, f in scorers.items()}
     roc = {name: roc_curve(values, appeared) for name, values in scores.items()}
@@ -86,6 +84,8 @@ def _rivals(blend: Blend, n_components: int | None, matrix: str) -> dict[str, Sc
     backend, graph, rivals = history.backend, history.graph.symmetrized(), {}
     if history.origin.directed:  # An edge each way is still one edge.
         graph = replace(graph, adjacency=replace(graph.adjacency, values=None))
+    if n_components is None and history.symmetric:
+        n_components = history.dimension
     count = min(
         n_components or choose_dimension(graph, "noise-edge", seed=history.seed), graph.n_nodes
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, Sparse, get_backend
 from grdpg_gpu.embedding import Embedding, embed
+from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.events import Events
@@ -159,6 +160,11 @@ class History:
         if self.origin.directed and not (sends & receives).any():
             return sends, receives
         return np.ones_like(sends), np.ones_like(receives)
+
+    @cached_property
+    def dimension(self) -> int:
+        """How many dimensions stand out of the noise."""
+        return choose_dimension(self.graph, "noise-edge", seed=self.seed)
 
     def embedded(self, n_components: int) -> tuple[Array, Array, np.ndarray]:
         """Left and right factors of the regularized embedding, and its eigenvalues."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.embedding import Embedding, embed
-from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
@@ -162,12 +161,6 @@ def _checked_matrix(method: str, matrix: Any, *, bare: bool) -> str:
     return matrix or "regularized"
 
 
-def _blend(history: History, n_components: int | None) -> Blend:
-    return Blend.fit(
-        history, n_components or choose_dimension(history.graph, "noise-edge", seed=history.seed)
-    )
-
-
 def _top(
     result: Links, history: History, embedding: Any, n_components: int | None, top: int
 ) -> Links:
@@ -181,7 +174,7 @@ def _top(
         sides = factors(embedding)
         found, recall = best_by_product(history, *sides, product(history.backend, *sides), top)
     else:
-        blend = _blend(history, n_components)
+        blend = Blend.fit(history, n_components)
         found, recall = best_by_blend(history, blend, top)
         found, result = (*found[:2], _chances(found[2])), replace(result, weights=blend.weights)
     result = replace(result, recall=1.0 if recall is None else recall, exact=recall is None)
@@ -190,7 +183,7 @@ def _top(
 
 def _given(result: Links, history: History, n_components: int | None, pairs: Any) -> Links:
     rows, columns = map(locate, history.names, pairs)
-    unknown, blend = (rows < 0) | (columns < 0), _blend(history, n_components)
+    unknown, blend = (rows < 0) | (columns < 0), Blend.fit(history, n_components)
     logits = score_pairs(history.backend, blend, rows.clip(0), columns.clip(0))
     logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
     sends, receives = (np.append(role, True) for role in history.roles)

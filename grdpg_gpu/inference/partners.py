@@ -1,6 +1,6 @@
 """Each source's best new targets, without scoring every pair of a large graph."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -124,12 +124,19 @@ def best_by_blend(history: History, blend: Blend, k: int) -> tuple[Pairs, float 
     sources, targets = map(np.flatnonzero, history.roles)
     if len(sources) * len(targets) <= EVERY_PAIR_UP_TO:
         return best_of_all(history, blend, sources, k), None
-    backend, found = history.backend, []
+    backend, parts = history.backend, []
+    shortlist = _shortlister(history, blend, size := max(2 * k, 16))
+
+    def best_of(part: slice) -> Pairs:
+        rows, columns = shortlist(part)
+        return _best(rows, columns, score_pairs(backend, blend, rows, columns), k)
+
+    ranges = spans(np.full(history.shape[0], 4 * size), 1 << 18)
     with progress.task("Finding partners") as report:
-        for rows, columns in _shortlists(history, blend, max(2 * k, 16)):
-            found.append(_best(rows, columns, score_pairs(backend, blend, rows, columns), k))
-            report(rows.max(initial=0) / history.shape[0])
-    return _joined(found), _recall(history, blend, _joined(found), k)
+        for part in backend.map(best_of, ranges):
+            parts.append(part)
+            report(len(parts) / len(ranges))
+    return (found := _joined(parts)), _recall(history, blend, found, k)
 
 
 def best_of_all(history: History, scorer: Scorer, sources: np.ndarray, k: int) -> Pairs:
@@ -153,24 +160,30 @@ def some_sources(history: History, sources: np.ndarray, most: int) -> np.ndarray
     return np.sort(np.random.default_rng(history.seed).choice(sources, count, replace=False))
 
 
-def _shortlists(history: History, blend: Blend, k: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The new pairs that any one kind of evidence favours, for a range of sources at a time."""
+def _shortlister(history: History, blend: Blend, k: int) -> Callable[[slice], tuple[Any, Any]]:
+    """What lists, for a range of sources, the new pairs that any kind of evidence favours."""
+    from scipy.sparse import eye_array, hstack, vstack
+
     backend, evidence, xp = history.backend, blend.evidence, history.backend.xp
     appeal = xp.exp(blend.own[1] - blend.own[1].max()).astype(np.float32)[:, None]
     ones = xp.ones((history.shape[0], 1), np.float32)
     # Beyond its degree, a target's own appeal scales its score in the embedding.
     tilt = xp.sqrt(appeal / evidence.popularity[1].astype(np.float32)[:, None])
     searches = [(evidence.left, evidence.right * (tilt / tilt.max())), (ones, appeal)]
-    lists = np.hstack([largest_products(history, *search, k)[0] for search in searches])
+    lists = [largest_products(history, *search, k)[0].astype(np.int32) for search in searches]
     replies = history.taken.T.tocsr() if history.origin.directed else None
     weights = np.sqrt(backend.to_host(appeal)[:, 0])
-    for part in spans(np.full(history.shape[0], 4 * k), 1 << 19):
-        rows, places = np.nonzero(lists[part] >= 0)
-        keys = [rows << 32 | lists[part][rows, places]]
+    if evidence.neighbors:  # One more step, of great negative weight, marks each known pair.
+        out, on = evidence.neighbors.steps
+        out = hstack([out, -1e9 * eye_array(history.shape[0], format="csr")], format="csr")
+        on = vstack([on, history.taken], format="csr")
+
+    def shortlist(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        listed = np.hstack([targets[part] for targets in lists])
+        rows, places = np.nonzero(listed >= 0)
+        keys = [rows << 32 | listed[rows, places]]
         if evidence.neighbors:
-            out, on = evidence.neighbors.steps
-            walks = out[part] @ on
-            walks = (walks - walks.multiply(history.taken[part])).tocoo()
+            walks = (out[part] @ on).tocoo()
             i, j, _ = _best(walks.row, walks.col, walks.data * weights[walks.col], k)
             keys.append(i.astype(np.int64) << 32 | j)
         if replies is not None:
@@ -179,19 +192,24 @@ def _shortlists(history: History, blend: Blend, k: int) -> Iterator[tuple[np.nda
         merged = np.sort(np.concatenate(keys))
         merged = merged[np.diff(merged, prepend=-1) != 0]
         rows, columns = (merged >> 32) + part.start, merged & 0xFFFFFFFF
+        new = history.roles[0][rows] & history.roles[1][columns]
         if len(rows):
-            new = (
-                (history.taken[rows, columns] == 0)
-                & history.roles[0][rows]
-                & history.roles[1][columns]
-            )
-            yield rows[new], columns[new]
+            new &= history.taken[rows, columns] == 0
+        return rows[new], columns[new]
+
+    return shortlist
 
 
 def _best(rows: np.ndarray, columns: np.ndarray, scores: np.ndarray, k: int) -> Pairs:
-    order = np.lexsort((-scores, rows))
-    sizes = np.bincount(rows - rows.min(initial=np.iinfo(np.int32).max))
-    order = order[np.arange(len(rows)) - (np.cumsum(sizes) - sizes).repeat(sizes) < k]
+    """Sorting integers is quick, so rounded scores first rule out most pairs."""
+    owners = rows.astype(np.int64) - rows.min(initial=np.iinfo(np.int32).max)
+    bits = (0 - scores).astype(np.float32).view(np.int32)
+    keys = (owners << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF))  # in the order of the floats
+    sizes = np.bincount(owners)
+    bars = np.sort(keys)[np.cumsum(sizes) - (sizes - k).clip(0) - 1]
+    near = np.flatnonzero(keys <= bars[owners])
+    order, sizes = near[np.lexsort((-scores[near], keys[near]))], np.bincount(owners[near])
+    order = order[np.arange(len(near)) - (np.cumsum(sizes) - sizes).repeat(sizes) < k]
     return rows[order], columns[order], scores[order]
 
 

@@ -12,6 +12,7 @@ from grdpg_gpu.inference.surprise import Rates
 from grdpg_gpu.inference.volume import Volume, traits_of
 
 _FEWEST_HELD_OUT = 30
+_MOST_KNOTS = 4096
 _TAIL = 10  # Past the tenth most extreme held-out value, counting says too little.
 
 
@@ -132,18 +133,25 @@ def within_source_correlation(scores: Scores) -> float:
     return float(np.clip(((sums**2 - squares) / (counts - 1)).sum() / max(counts.sum(), 1), 0, 1))
 
 
-def calibrated(log_p: np.ndarray, reference: np.ndarray | None) -> np.ndarray:
+def calibrated(log_p: np.ndarray, reference: np.ndarray | None, n_tail: int = _TAIL) -> np.ndarray:
     """The log of the share of sorted held-out values as extreme, in a way that keeps the order.
 
     Beyond the last few, the tail is a power of p that is fitted to those, and no steeper than p.
     """
     if reference is None:
         return log_p
-    n_tail = min(_TAIL, len(reference) - 1)
+    n_tail = min(n_tail, len(reference) - 1)
     knots, counts = np.unique(np.append(reference[n_tail:], 0), return_counts=True)
     levels = np.log((n_tail + np.cumsum(counts) - (counts - 1) / 2) / (len(reference) + 1))
     slope = 1 / max(1.0, (knots[0] - reference[:n_tail]).sum() / max(n_tail, 1))
-    return np.interp(log_p, knots, levels) + slope * (log_p - knots[0]).clip(max=0)
+    step = -(-len(knots) // _MOST_KNOTS)  # Past the first few thousand, some will do.
+    kept = np.r_[: min(len(knots) - 1, _MOST_KNOTS), _MOST_KNOTS : len(knots) - 1 : step, -1]
+    return np.interp(log_p, knots[kept], levels[kept]) + slope * (log_p - knots[0]).clip(max=0)
+
+
+def among_themselves(log_p: np.ndarray) -> np.ndarray:
+    """With no rehearsal, take most sources as clean, and fit the tail to the lowest tenth."""
+    return np.maximum(log_p, calibrated(log_p, np.sort(log_p), max(_TAIL, len(log_p) // 10)))
 
 
 def _no_smaller(log_p: np.ndarray, reference: np.ndarray | None) -> np.ndarray:

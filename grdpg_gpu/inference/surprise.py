@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array
-from grdpg_gpu.graph.events import Records
-from grdpg_gpu.inference.combiners import any_of
+from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends.choice import THREADED_FROM
 from grdpg_gpu.inference.history import History, entries_of, on_backend
 
 if TYPE_CHECKING:
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 EXACT_TERMS = 1 << 27
 """Sums over targets are exact while the new edges times the targets are no more than this."""
 _FEWEST_LANDMARKS = 2048
+_MOST_FITTED = 50_000  # edges, for seven weights
 _TIE = 1e-5
 _MIXTURE = (0.7, 0.1, 0.08, 0.05, 0.02, 0.05, 0.2)
 _PLAIN = (0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
@@ -80,7 +80,7 @@ class Rates:
 
     def fitted(self, new: History) -> "Rates":
         """Choose the mixture that best explains which targets these later edges went to."""
-        rows, columns, _ = new.arcs
+        rows, columns = (ends[:: -(-len(ends) // _MOST_FITTED)] for ends in new.arcs[:2])
         sources, owners = np.unique(rows, return_inverse=True)
         terms, masses = self._terms(rows, columns), self.masses(sources)[:, owners]
         weights = start = self.weights
@@ -159,7 +159,7 @@ class Rates:
 
     def _in_tiles(self, function: Callable[[slice], Array], n_rows: int, width: int) -> np.ndarray:
         backend = self.history.backend
-        height = max(1, (1 << (17 if backend.name == "cpu" else 25)) // width)
+        height = max(1, (1 << (19 if backend.name == "cpu" else 25)) // width)
         parts = (slice(at, min(at + height, n_rows)) for at in range(0, n_rows, height))
         return backend.to_host(backend.xp.concatenate(list(backend.map(function, parts)), axis=-1))
 
@@ -198,20 +198,20 @@ class Rates:
         if self.factors:
             left, right = self.factors[0], self.factors[1][backend.asarray(targets)].T * stretch
 
+        tail_sums = _tail_summer(backend, len(self.history))
+
         def sums(part: slice) -> Array:
             sources = source_of[part]
-            tile = activity[sources][:, None] * appeal
-            if self.factors:
-                tile += xp.maximum(left[sources] @ right, 0)
+            shape = len(sources), len(targets)
+            tile = left[sources] @ right if self.factors else xp.zeros(shape, np.float32)
             owners, entries = entries_of(xp, replies.offsets, sources)
-            tile[owners, replies.columns[entries]] += reply[replies.columns[entries]]
+            cells = owners, replies.columns[entries]
+            tile[cells] = xp.maximum(tile[cells], 0) + reply[cells[1]]
             owners, entries = entries_of(xp, closed.offsets, sources)
             gone = turn_taken[entries] <= owners + part.start
-            tile[owners[gone], closed.columns[entries[gone]]] = 0
-            limits = (bars[part][:, None] * factor for factor in (1 - _TIE, 1 + _TIE))
-            return xp.stack(
-                [*((tile * (tile < limit)) @ unscaled for limit in limits), tile @ unscaled]
-            )
+            tile[owners[gone], closed.columns[entries[gone]]] = -np.inf
+            limits = xp.stack([bars[part] * factor for factor in (1 - _TIE, 1 + _TIE)])
+            return tail_sums(tile, activity[sources], appeal, unscaled, limits)
 
         below, up_to, total = self._in_tiles(sums, len(rows), len(targets)).astype(np.float64)
         return ((below + draws * (up_to - below + own)) / (total + own)).clip(max=1)
@@ -228,53 +228,16 @@ class Rates:
         return np.expm1(-expected * waited) / np.expm1(-expected)
 
 
-def dirichlet_log_p(
-    past: Records, later: Records, shape: tuple[int, int], draws: Any
-) -> np.ndarray:
-    """How unlikely each later pair's source is at its target, given the events before the split.
+def _tail_summer(backend: Backend, n_pairs: int) -> Callable[..., Array]:
+    """The compiled ``tail_sums`` for a large log on the CPU, or else the same in arrays."""
+    if backend.name == "cpu" and n_pairs >= THREADED_FROM:
+        from grdpg_gpu.backends.cpu.tails import tail_sums
 
-    A target draws source k with chance (α·G(k) + N_k) / (α + N), where G is the share of all
-    events that k sent. A pair's events are combined by Tippett's rule.
-    """
-    shares = np.bincount(past.rows, past.counts, shape[0]) + 0.5
-    shares /= shares.sum()
-    totals = np.bincount(past.columns, past.counts, shape[1])
-    alpha = _concentration(totals, np.bincount(past.columns, minlength=shape[1]))
-    at = np.searchsorted(past.keys, later.keys).clip(max=len(past.rows) - 1)
-    counts = np.where(past.keys[at] == later.keys, past.counts[at], 0)
-    # In units of α, a source's weight is G(k), raised at the targets that it has contacted.
-    own, plain = shares[later.rows] + counts / alpha[later.columns], shares[past.rows]
-    raised = plain + past.counts / alpha[past.columns]
-    ends = []
-    for bar in (own * (1 - 1e-9), own * (1 + 1e-9)):
-        everyone = _mass_under(np.zeros(shape[0], int), shares, 0 * later.columns, bar)
-        with_counts, without = (
-            _mass_under(past.columns, x, later.columns, bar) for x in (raised, plain)
-        )
-        ends.append((everyone - without).clip(0) + with_counts)
-    p = (ends[0] + draws * np.maximum(ends[1] - ends[0], own)) / (
-        1 + (totals / alpha)[later.columns]
-    )
-    return any_of(np.log(p.clip(max=1)), later.counts)
+        return tail_sums
 
+    def sums(tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array) -> Array:
+        rates = (backend.xp.maximum(tile, 0) + activity[:, None] * appeal) * (tile > -np.inf)
+        under = ((rates * (rates < limit[:, None])) @ weights for limit in limits)
+        return backend.xp.stack([*under, rates @ weights])
 
-def _concentration(totals: np.ndarray, n_sources: np.ndarray) -> np.ndarray:
-    """The α at which each target expects its number of distinct sources, α·log(1 + N / α)."""
-    low, high = np.full(len(totals), 1e-3), np.full(len(totals), 1e6)
-    for _ in range(30):
-        alpha = np.sqrt(low * high)
-        few = alpha * np.log1p((totals + 1) / alpha) < n_sources + 0.5
-        low, high = np.where(few, alpha, low), np.where(few, high, alpha)
-    return alpha
-
-
-def _mass_under(
-    groups: np.ndarray, values: np.ndarray, asked: np.ndarray, bars: np.ndarray
-) -> np.ndarray:
-    """Sum the values of group ``asked[i]`` that are under ``bars[i]``."""
-    keys = np.sort(groups + 1j * values)  # Complex numbers sort by their real part first.
-    # Each group is summed in its own unit, so that a large one does not drown the next.
-    units = np.bincount(groups, values, asked.max(initial=0) + 1)
-    sums = np.append(0, np.cumsum(keys.imag / units[keys.real.astype(int)], dtype=np.longdouble))
-    found = sums[np.searchsorted(keys, asked + 1j * bars)] - sums[np.searchsorted(keys, asked + 0j)]
-    return found.astype(np.float64) * units[asked]
+    return sums

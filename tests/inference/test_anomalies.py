@@ -9,7 +9,7 @@ from scipy import stats
 
 import grdpg_gpu as gg
 from grdpg_gpu.graph.events import Records
-from grdpg_gpu.inference import surprise
+from grdpg_gpu.inference import dirichlet, surprise
 from grdpg_gpu.inference.combiners import COMBINERS
 from grdpg_gpu.inference.history import History
 from grdpg_gpu.inference.rehearsal import Scores, within_source_correlation
@@ -53,7 +53,9 @@ def test_a_scanner_first_seen_after_the_split_is_ranked(model):
 
 
 @pytest.mark.parametrize("n_components", [None, 3])
-def test_destination_p_values_are_their_definition(backend, n_components):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_destination_p_values_are_their_definition(backend, n_components, compiled, monkeypatch):
+    monkeypatch.setattr(surprise, "THREADED_FROM", 0 if compiled else np.inf)
     random = np.random.default_rng(0)
     sources, times = random.integers(60, size=(2, 900))
     targets = 3 * (20 * random.random(900) ** 2).astype(int) + sources % 3
@@ -151,7 +153,7 @@ def test_dirichlet_p_values_are_their_definition():
     random = np.random.default_rng(0)
     counts = random.poisson(3, (2, 12, 9)) * (random.random((2, 12, 9)) < 0.4)
     past, later = (Records(*np.nonzero(c), None, None, c[c > 0], None) for c in counts)
-    alpha = surprise._concentration(counts[0].sum(0), (counts[0] > 0).sum(0))
+    alpha = dirichlet._concentration(counts[0].sum(0), (counts[0] > 0).sum(0))
     shares = (counts[0].sum(1) + 0.5) / (counts[0].sum() + 6)
     chances = (alpha * shares[:, None] + counts[0]) / (alpha + counts[0].sum(0))
     ends = zip(later.rows, later.columns, strict=True)
@@ -159,7 +161,8 @@ def test_dirichlet_p_values_are_their_definition():
         [chances[:, j] @ (1 + np.sign(chances[i, j] - chances[:, j])) / 2 for i, j in ends]
     )
     assert_allclose(
-        np.exp(surprise.dirichlet_log_p(past, later, (12, 9), 0.5)), 1 - (1 - mid_p) ** later.counts
+        np.exp(dirichlet.dirichlet_log_p(past, later, (12, 9), 0.5)),
+        1 - (1 - mid_p) ** later.counts,
     )
 
 
@@ -219,3 +222,12 @@ def test_a_handful_of_clean_sources_raises_few_alarms():
         )
         p_values.append(gg.anomalies(log, 3, n_components=2).p_values)
     assert np.mean(np.array(p_values) < 0.01) <= 0.02
+
+
+def test_the_dirichlet_model_is_calibrated_and_keeps_its_order():
+    log, events = company(2000, 600, 0)
+    found, raw = (
+        gg.anomalies(events, log.split, model="dirichlet", calibrate=c) for c in (None, False)
+    )
+    assert 0.002 < np.mean(found.p_values < 0.01) < 0.02 and np.mean(raw.p_values < 0.01) > 0.1
+    assert found.calibrated and (found.sources[:500] == raw.sources[:500]).all()
