@@ -25,7 +25,8 @@ from grdpg_gpu.graph.names import index_names
 from grdpg_gpu.readers import as_graph
 
 _KINDS = ("blocks", "nodes", "other")
-_POWER_STEPS = 24
+_N_STEPS = 12
+_LOOK_EVERY, _HOPELESS = 20, 0.25
 _STREAM = 0x6571
 
 
@@ -64,6 +65,8 @@ def latent_position_test(
         edges there.
     n_components
         How many eigenvectors of the sum to look along; chosen from the data if left out.
+    n_resamples
+        The most draws of signs. Every 20 draws, the test stops if the p-value is over 0.25.
     directed
         How to read an input that is not yet a ``Graph``.
 
@@ -96,10 +99,14 @@ def latent_position_test(
         bases = [side.astype(np.float32) for side in (found.vectors, right)]
         sizes = _resampled(_evened(difference), bases, int(n_resamples), seed)
 
-    # The draws and the data must be treated alike, or the test would not be exact.
-    largest, scores = _standardized(sizes, sizes).max(axis=1), _standardized(sizes[0], sizes[1:])
-    p_value = float(np.mean(largest >= largest[0]))
-    return PositionTest(p_value, dict(zip(_KINDS, scores.tolist(), strict=True)), d)
+    scores = _standardized(sizes[0], sizes[1:]).tolist()
+    return PositionTest(_p_value(sizes), dict(zip(_KINDS, scores, strict=True)), d)
+
+
+def _p_value(sizes: np.ndarray) -> float:
+    """The draws and the data must be treated alike, or the test would not be exact."""
+    largest = _standardized(sizes, sizes).max(axis=1)
+    return float(np.mean(largest >= largest[0]))
 
 
 def _check_count(name: str, value: Any) -> None:
@@ -156,8 +163,9 @@ def _evened(difference: Graph) -> Graph:
 def _resampled(difference: Graph, bases: list[Array], n_resamples: int, seed: int) -> np.ndarray:
     """The three sizes of the difference as it is, and then with each draw of signs."""
     backend, xp, matrix = difference.backend, difference.backend.xp, difference.adjacency
-    start = xp.empty((2, matrix.shape[1]), np.float32)
+    start = xp.empty((1, matrix.shape[1]), np.float32)
     backend.fill_random(start, stream_key(seed, _STREAM))
+    start /= float(backend.to_host(backend.inner(start, start))[0, 0]) ** 0.5
     sizes = [_sizes(difference, matrix, bases, start)]
     with progress.task("Resampling") as report:
         for draw in range(n_resamples):
@@ -166,10 +174,13 @@ def _resampled(difference: Graph, bases: list[Array], n_resamples: int, seed: in
             turned = replace(matrix, values=signs * matrix.values)
             sizes.append(_sizes(difference, turned, bases, start))
             report((draw + 1) / n_resamples)
-    return backend.to_host(xp.stack(sizes))
+            # Stopping cannot lower the p-value under this bar, so the test stays valid.
+            if len(sizes) % _LOOK_EVERY == 0 and _p_value(np.array(sizes)) > _HOPELESS:
+                break
+    return np.array(sizes)
 
 
-def _sizes(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> Array:
+def _sizes(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> np.ndarray:
     backend, xp = graph.backend, graph.backend.xp
     layout = backend.layout(matrix, symmetric=graph.symmetric)
 
@@ -185,9 +196,13 @@ def _sizes(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> Array:
     blocks, nodes = (backend.inner(bases[0], image) ** 2).sum(), square(image)
     if not graph.symmetric:
         nodes = nodes + square(times(bases[0], True))
-    # Any function of the matrix keeps the test exact, so the power method need not converge.
-    for _ in range(_POWER_STEPS // 2):
-        x = times(times(x, False), True)
-        growth = square(x) ** 0.5
-        x /= growth.astype(np.float32)
-    return xp.stack([blocks, nodes, growth]) ** 0.5
+    # Any function of the matrix keeps the test exact, so the bidiagonalisation need not converge.
+    older, lengths = None, []
+    for step in range(_N_STEPS):
+        newer = times(x, step % 2 == 1)
+        if older is not None:
+            newer -= lengths[-1] * older
+        lengths.append(xp.sqrt(square(newer)).astype(np.float32))
+        older, x = x, newer / xp.maximum(lengths[-1], 1e-20)
+    found = backend.to_host(xp.stack([blocks, nodes, *(a.astype(np.float64) for a in lengths)]))
+    return np.append(found[:2] ** 0.5, np.linalg.eigvalsh(np.diag(found[2:], -1))[-1])
