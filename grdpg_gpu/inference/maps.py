@@ -1,5 +1,7 @@
 """A place in the plane for every node: t-SNE of some landmarks, and the others beside them."""
 
+from functools import partial
+
 import numpy as np
 
 from grdpg_gpu import progress
@@ -11,6 +13,7 @@ from grdpg_gpu.inference.clusters import Clustering
 from grdpg_gpu.inference.overview import node_labels
 
 _N_NEIGHBORS = 4
+_STEP = 1 << 15
 _NEAR = 0.04  # of the map's width: a neighbour further from the nearest one is on another island
 _SCATTER = 0.002  # of the map's width, so that nodes with one position can be told apart
 
@@ -97,8 +100,12 @@ def flatten(backend: Backend, points: np.ndarray, groups: np.ndarray, seed: int)
             found = tsne(backend, padded, seed)
             places[landmarks] = (found - found.min(axis=0)) / (np.ptp(found, axis=0).max() or 1)
         others = np.delete(np.arange(len(points)), landmarks)
-        if len(others):
-            places[others] = _among(points[landmarks], places[landmarks], points[others])
+        among = partial(_among, points[landmarks], places[landmarks])
+        parts = [others[at : at + _STEP] for at in range(0, len(others), _STEP)]
+        for part, found in zip(
+            parts, backend.map(lambda rows: among(points[rows]), parts), strict=True
+        ):
+            places[part] = found
     return _scattered(places, seed)
 
 
@@ -107,10 +114,11 @@ def _scattered(places: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _among(landmarks: np.ndarray, places: np.ndarray, points: np.ndarray) -> np.ndarray:
-    from sklearn.neighbors import NearestNeighbors
+    from scipy.spatial import KDTree
 
-    search = NearestNeighbors(n_neighbors=min(_N_NEIGHBORS, len(landmarks)), algorithm="brute")
-    distances, nearest = search.fit(landmarks).kneighbors(points)
+    # Neighbours that are within twice the distance of the nearest place a node as well.
+    orders = range(1, min(_N_NEIGHBORS, len(landmarks)) + 1)
+    distances, nearest = KDTree(landmarks).query(points, orders, eps=1)
     around = places[nearest]
     weights = (abs(around - around[:, :1]).max(axis=2) <= _NEAR) / (distances**2 + 1e-12)
     return np.einsum("nk,nkd->nd", weights / weights.sum(axis=1, keepdims=True), around)

@@ -101,17 +101,15 @@ def mixing(graph: Graph, clustering: Clustering) -> Mixing:
     """Count the edges between clusters. Those of negative weight are left out."""
     from scipy.sparse import csr_array
 
-    def members(labels: np.ndarray) -> csr_array:
-        rows = np.flatnonzero(labels >= 0)
-        shape = len(labels), clustering.n_clusters
-        return csr_array((np.ones(len(rows)), (rows, labels[rows])), shape=shape)
-
-    left = members(on_host(clustering.labels))
-    right = members(on_host(clustering.right_labels)) if graph.bipartite else left
+    k, left = clustering.n_clusters, on_host(clustering.labels)
+    right = on_host(clustering.right_labels) if graph.bipartite else left
+    # Nodes in no cluster go to one more, which is dropped.
+    left, right = (np.where(side < 0, k, side).astype(np.int32) for side in (left, right))
+    members = csr_array((np.ones(len(left)), (left, np.arange(len(left)))), (k + 1, len(left)))
     matrix, tables = graph.to_scipy(), []
-    for values in (matrix.data > 0, np.maximum(matrix.data, 0))[: 1 + graph.weighted]:
-        matrix.data = values
-        tables.append((left.T @ (matrix @ right)).toarray())
+    for cap in (np.sign, np.asarray)[: 1 + graph.weighted]:
+        entries = cap(matrix.data.clip(0)), right[matrix.indices], matrix.indptr
+        tables.append((members @ csr_array(entries, (len(left), k + 1))).toarray()[:k, :k])
     return Mixing(tables[0], tables[-1])
 
 
