@@ -23,6 +23,7 @@ MAX_COLUMNS = 50_000
 _MAX_TITLE_ROWS = 20
 _VOTING_CHARACTERS = 50_000
 _VOTING_ROWS = 100
+_PLAIN_BYTES = b"\r\n!" + bytes(range(ord("#"), 127))  # No quote, and nothing to trim.
 _TWO_NUMBERS = re.compile(r"\W*\d+[^\w.]+\d+(\W|$)")
 
 
@@ -49,6 +50,16 @@ class Layout:
 
 def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
     """The rows that are not blank, as Arrow will see them."""
+    text = "".join(lines)
+    spare = b" \t" if delimiter == BLANKS else delimiter.encode()
+    if not text.isascii() or text.encode().translate(None, _PLAIN_BYTES + spare):
+        return _split_any_rows(lines, delimiter)
+    mark = None if delimiter == BLANKS else delimiter
+    split = (line.rstrip("\r\n").split(mark) for line in lines)
+    return (Row(start, cells) for start, cells in enumerate(split) if any(cells))
+
+
+def _split_any_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
     given: Iterable[str] = lines
     if delimiter == BLANKS:
         given = (line.replace("\t", " ").strip() + "\n" for line in lines)

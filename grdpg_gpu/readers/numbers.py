@@ -89,20 +89,7 @@ def to_numbers(
             raise InputError(f"{where(0)}: a {what} must be a number, not {cells.type}.") from None
         values = None
     if values is None:
-        mark = decimal
-        if mark is None and (marked := pc.match_substring_regex(cells, "[.,]")).true_count:
-            mark = _decimal_mark(pc.unique(cells.filter(marked)).to_pylist())
-            if mark is None:
-                other = "[.]" if delimiter == ";" else ","
-                unsure = _matches(cells, _EITHER) & _matches(cells, other)
-                refuse(unsure, "can be read in two ways. Give --decimal '.' or --decimal ','")
-                mark = "," if delimiter == ";" else "."
-        if (bad := ~_matches(cells, _written_with(mark or "."))).any():
-            refuse(bad & ~_matches(cells, rf"^[-+−\d.,{_SPACERS}]+$"), "is not a finite number")
-            refuse(bad, f"is not a number with a decimal {'comma' if mark == ',' else 'point'}")
-        bare = pc.replace_substring_regex(cells, rf"[^-+−\deE{mark or '.'}]", "")
-        bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "−", "-")
-        values = arrow.to_numpy(bare.cast(pa.float64()))
+        values, mark = _as_people_write(cells, decimal, delimiter, refuse)
     if mark and seen is not None:
         seen.add(mark)
         if len(seen) > 1:
@@ -110,6 +97,26 @@ def to_numbers(
             refuse(_matches(cells, "[.,]"), reason)
     refuse(~np.isfinite(values), "is not a finite number")
     return values
+
+
+def _as_people_write(
+    cells: pa.Array, mark: str | None, delimiter: str | None,
+    refuse: Callable[[np.ndarray, str], None],
+) -> tuple[np.ndarray, str | None]:  # fmt: skip
+    """Numbers that Arrow cannot read, and their decimal mark, if it is given or any has one."""
+    if mark is None and (marked := pc.match_substring_regex(cells, "[.,]")).true_count:
+        mark = _decimal_mark(pc.unique(cells.filter(marked)).to_pylist())
+        if mark is None:
+            other = "[.]" if delimiter == ";" else ","
+            unsure = _matches(cells, _EITHER) & _matches(cells, other)
+            refuse(unsure, "can be read in two ways. Give --decimal '.' or --decimal ','")
+            mark = "," if delimiter == ";" else "."
+    if (bad := ~_matches(cells, _written_with(mark or "."))).any():
+        refuse(bad & ~_matches(cells, rf"^[-+−\d.,{_SPACERS}]+$"), "is not a finite number")
+        refuse(bad, f"is not a number with a decimal {'comma' if mark == ',' else 'point'}")
+    bare = pc.replace_substring_regex(cells, rf"[^-+−\deE{mark or '.'}]", "")
+    bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "−", "-")
+    return arrow.to_numpy(bare.cast(pa.float64())), mark
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:

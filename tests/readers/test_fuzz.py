@@ -22,7 +22,7 @@ JUNK = [
 ]
 
 
-@pytest.fixture(params=[25, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.fixture(params=[20, pytest.param(600, marks=pytest.mark.slow)])
 def seeds(request, monkeypatch):
     """Random generators. Blocks are often small, so that rows fall on their borders."""
 

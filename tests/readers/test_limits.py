@@ -179,5 +179,5 @@ def test_arrays_that_expand_too_far_are_refused(tmp_path):
 def test_a_line_may_not_have_endless_cells_or_take_endless_time(read):
     with pytest.raises(InputError, match="over 50,000 columns"):
         read(b"1," * 1_000_000)
-    with pytest.raises(InputError, match="one column"):
-        read(b"1" * 3_000_000 + b"x\n" + (b"1" * 100_000 + b"x,a\n") * 3)
+    assert read(b"source,target\n" + b"1" * 1_000_000 + b"x,a\n").n_edges == 1
+    assert read((b"1" * 100_000 + b"x, a\n") * 3).n_edges == 1
