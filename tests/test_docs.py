@@ -75,7 +75,7 @@ def test_the_examples_of_a_page(name, files, capfd):
 
 def test_the_reference_misses_no_name_and_no_command():
     assert [n for n in gg.__all__ + plots.__all__ if not re.search(f"`{n}[`(]", page("api"))] == []
-    assert [c for c in cli.COMMANDS if f"| `{c.__name__}" not in page("commands")] == []
+    assert [c for c in cli.COMMANDS if f"| `{c}" not in page("commands")] == []
 
 
 def test_links_between_pages_lead_somewhere():

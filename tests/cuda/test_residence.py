@@ -32,7 +32,7 @@ def waits_per_step(graph, machine, monkeypatch):
     """Synchronisations for each further step that a tighter tolerance takes."""
     steps, grow, counts = [], Krylov.grow, []
     monkeypatch.setattr(Krylov, "grow", lambda *arguments: steps.append(grow(*arguments)))
-    monkeypatch.setattr("grdpg_gpu.solvers.eigen.head_start", lambda *_: None)
+    monkeypatch.setattr("grdpg_gpu.solvers.search.head_start", lambda *_: None)
     assert graph.layout
     for tol in (1e-2, 1e-10):
         steps.clear()
