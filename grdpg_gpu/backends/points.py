@@ -58,21 +58,23 @@ class PlainPoints(PointOps):
         n_runs, k, d = centres.shape
         gains, costs = np.zeros((n_runs, k, d + 1)), np.zeros(n_runs)
         # |x − c|² − |x|² = (x, 1)·(−2c, |c|²), which cancels too much for float32.
-        forms = np.dstack([-2 * centres, (centres**2).sum(axis=2)]).swapaxes(1, 2)
-        for chunk in self.chunks(labels.shape[1], n_runs * k):
+        forms = np.dstack([-2 * centres, (centres**2).sum(axis=2)]).reshape(-1, d + 1)
+        numbers = np.arange(k, dtype=np.int16)[:, None]
+        for chunk in self.chunks(labels.shape[1], 4 * n_runs * k):
             x = cloud.coordinates[:, chunk]
-            points = np.vstack([x, np.ones(x.shape[1])]).T
-            weights = np.ones(len(points)) if cloud.weights is None else cloud.weights[chunk]
-            scores = points @ forms
-            old, new = labels[:, chunk], scores.argmin(axis=2)
-            least = np.take_along_axis(scores, new[..., None], axis=2)[..., 0]
-            costs += np.maximum(least + (points[:, :d] ** 2).sum(axis=1), 0) @ weights
-            runs, moved = np.nonzero(old != new)
-            terms = points[moved] * weights[moved, None]
-            for side, sign in ((new[runs, moved], 1), (old[runs, moved], -1)):
-                held = side >= 0
-                cells = (runs * k + side)[held, None] * (d + 1) + np.arange(d + 1)
-                sums = np.bincount(cells.ravel(), terms[held].ravel(), gains.size)
-                gains += sign * sums.reshape(gains.shape)
+            points = np.vstack([x, np.ones(x.shape[1])])
+            weights = points[d] if cloud.weights is None else cloud.weights[chunk]
+            scores = (forms @ points).reshape(n_runs, k, -1)
+            least = scores.min(axis=1)
+            # The first of the nearest. This is several times faster than argmin along a short axis.
+            old, new = (
+                labels[:, chunk],
+                k - ((scores == least[:, None]) * (k - numbers)).max(axis=1),
+            )
+            costs += np.maximum(least + (points[:d] ** 2).sum(axis=0), 0) @ weights
+            moved = np.flatnonzero((old != new).any(axis=0))
+            joined, left = ((side[:, None, moved] == numbers).view(np.int8) for side in (new, old))
+            changes = (joined - left).reshape(n_runs * k, -1).astype(np.float64)
+            gains += (changes @ (points[:, moved] * weights[moved]).T).reshape(gains.shape)
             old[:] = new
         return gains, costs

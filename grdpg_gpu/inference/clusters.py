@@ -254,15 +254,16 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
     )
     tau = None if own_means else embedding.tau
     basis = Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors)
-    sides, gram = node_rows(basis, scales), graph.spaces[0].inner_on_host(vectors[0], vectors[0])
-    if graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01:
-        # The positions have been moved within O(p,q). Only the canonical ones are eigenvectors.
-        frame = frame_of(gram * scales * scales[:, None], np.sign(values))
-        scales = np.sqrt(abs(frame.eigenvalues))
-        canonical = backend.asarray(parts[0]) @ backend.asarray(frame.forward / scales)
-        basis = basis._replace(values=frame.eigenvalues, vectors=[backend.asarray(canonical.T)])
-        return [sides[0]._replace(sound=node_rows(basis, scales)[0].sound)]
-    return sides
+    gram = graph.spaces[0].inner_on_host(vectors[0], vectors[0])
+    if not (graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01):
+        return node_rows(basis, scales)
+    # The positions have been moved within O(p,q). Only the canonical ones are eigenvectors.
+    frame = frame_of(gram * scales * scales[:, None], np.sign(values))
+    own_scales = np.sqrt(abs(frame.eigenvalues))
+    canonical = backend.asarray(parts[0]) @ backend.asarray(frame.forward / own_scales)
+    basis = basis._replace(values=frame.eigenvalues, vectors=[backend.asarray(canonical.T)])
+    given = vectors[0] * backend.asarray(scales[:, None] / scales.max(), vectors[0].dtype)
+    return [node_rows(basis, own_scales)[0]._replace(coordinates=given)]
 
 
 def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:

@@ -127,7 +127,7 @@ class PlainBackend(Backend):
         return np.matmul(a, b.T, dtype=np.float64)
 
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
-        combined = weights.T @ basis
+        combined = weights.T.astype(basis.dtype) @ basis
         out[...] = out - combined if subtract else combined
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
