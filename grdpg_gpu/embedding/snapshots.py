@@ -1,19 +1,19 @@
 """One embedding of a sequence of graphs, in which a node's positions compare over time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Fused, is_on_device
+from grdpg_gpu.backends import Array, Backend, Fused
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed, positions_of
 from grdpg_gpu.embedding.spectrum import Spectrum
-from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
+from grdpg_gpu.embedding.tables import Columns, Tabular, numbered, on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.graph.events import Events
+from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.readers import as_graph
 from grdpg_gpu.solvers.eigen import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
@@ -124,7 +124,7 @@ def embed_snapshots(
         raise InputError("The omnibus embedding needs undirected graphs. Use method='unfolded'.")
     positions: Any
     nodes: Any = events.right_nodes if side == "target" and events.bipartite else events.nodes
-    unfolded = _unfolded(events, windows, len(starts), side, options.get("symmetrize"), backend)
+    unfolded = _unfolded(events, windows, len(starts), side, backend)
     if method == "unfolded":
         found = embed(unfolded, n_components, tol=tol, random_state=random_state)
         positions, values, record, notes = (
@@ -147,7 +147,7 @@ def embed_snapshots(
 def _of_log(
     log: Any, window: Any, options: dict[str, Any]
 ) -> tuple[Events, np.ndarray, np.ndarray]:
-    """The events, the window of each record from 0, and when each window starts."""
+    """Each window's entries as records, the window of each from 0, and when each window starts."""
     from grdpg_gpu.readers.events import read_events
     from grdpg_gpu.readers.times import Periods
 
@@ -158,12 +158,29 @@ def _of_log(
     windows = periods.number(events.records.first)
     if (windows != periods.number(events.records.last)).any():
         raise InputError(f"The log was summarised across windows. Read it with window={window!r}.")
-    return events, windows - first, periods.origin + np.arange(first, last + 1) * periods.window
+    windows, starts = windows - first, periods.origin + np.arange(first, last + 1) * periods.window
+    if not events.symmetric:
+        return events, windows, starts
+    # On the diagonal of one large graph, each window's pairs are mirrored by the usual rules.
+    n, records = len(events.nodes), events.records
+    entries = Graph.from_indices(
+        records.rows + windows * n, records.columns + windows * n,
+        records.weights if events.weighted else None, np.arange(n * len(starts)),
+        symmetrize=options.get("symmetrize"), backend="cpu",
+    ).to_scipy().tocoo()  # fmt: skip
+    windows, rows = np.divmod(entries.row, n)
+    records = _entries(rows, entries.col % n, windows, entries.data)
+    return replace(events, records=records), windows, starts
+
+
+def _entries(
+    rows: np.ndarray, columns: np.ndarray, windows: np.ndarray, weights: np.ndarray
+) -> Records:
+    return Records(rows, columns, windows, windows, np.broadcast_to(1, len(rows)), weights)
 
 
 def _of_graphs(graphs: Any, options: dict[str, Any]) -> tuple[Events, np.ndarray, np.ndarray]:
     """As ``_of_log``, with each entry of each graph as a record."""
-    from grdpg_gpu.graph.events import Records
     from grdpg_gpu.graph.names import index_names
 
     if not isinstance(graphs, Sequence) or isinstance(graphs, str) or not graphs:
@@ -173,7 +190,7 @@ def _of_graphs(graphs: Any, options: dict[str, Any]) -> tuple[Events, np.ndarray
         raise InputError("Either every snapshot is bipartite, or none is.")
 
     def shared(sides: list[Any]) -> tuple[np.ndarray, list[np.ndarray]]:
-        sides = [x.get() if is_on_device(x) else x for x in sides]
+        sides = list(map(on_host, sides))
         same = all(x.dtype == sides[0].dtype and np.array_equal(x, sides[0]) for x in sides)
         return (sides[0], [np.arange(len(sides[0]))] * len(sides)) if same else index_names(*sides)
 
@@ -187,17 +204,9 @@ def _of_graphs(graphs: Any, options: dict[str, Any]) -> tuple[Events, np.ndarray
         [places[part.col] for places, part in zip(column_of, entries, strict=True)]
     )
     windows = np.arange(len(parts)).repeat([part.nnz for part in entries])
-    records = Records(
-        rows,
-        columns,
-        windows,
-        windows,
-        0 * windows + 1,
-        np.concatenate([part.data for part in entries]),
-    )
-    events = Events(
-        nodes, right_nodes, records, any(part.directed for part in parts), weighted=True
-    )
+    records = _entries(rows, columns, windows, np.concatenate([part.data for part in entries]))
+    directed, weighted = any(x.directed for x in parts), any(x.weighted for x in parts)
+    events = Events(nodes, right_nodes, records, directed, weighted)
     _check_size(len(parts), events)
     return events, windows, np.arange(len(parts))
 
@@ -211,28 +220,12 @@ def _check_size(n_windows: int, events: Events) -> None:
 
 
 def _unfolded(
-    events: Events, windows: np.ndarray, n_windows: int, side: str, symmetrize: str | None,
-    backend: str | Backend,
-) -> Graph:  # fmt: skip
+    events: Events, windows: np.ndarray, n_windows: int, side: str, backend: str | Backend
+) -> Graph:
     """[A₁ | … | A_T], with the nodes to follow as its columns."""
     records, (n_fixed, n) = events.records, events.shape[:: 1 if side == "target" else -1]
     fixed, followed = records[:2] if side == "target" else records[1::-1]
     weights, followed = records.weights if events.weighted else None, followed + windows * n
-    if events.symmetric:
-        # On the diagonal of one large graph, each window's pairs are mirrored by the usual rules.
-        every = np.arange(n * n_windows)
-        ends = fixed + windows * n, followed
-        entries = (
-            Graph.from_indices(*ends, weights, every, symmetrize=symmetrize, backend="cpu")
-            .to_scipy()
-            .tocoo()
-        )
-        loops = ends[0] == ends[1]  # Only a matrix has them, and it keeps them.
-        fixed, followed = (
-            np.append(entries.row % n, fixed[loops]),
-            np.append(entries.col, followed[loops]),
-        )
-        weights = np.append(entries.data, records.weights[loops])
     return Graph.from_indices(
         fixed, followed, weights, np.arange(n_fixed), np.arange(n * n_windows), backend=backend
     )

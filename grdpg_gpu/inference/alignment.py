@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import Embedding
+from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs
 from grdpg_gpu.geometry.group import aligning
@@ -78,8 +79,7 @@ def _shared(first: Embedding, second: Embedding) -> tuple[np.ndarray, np.ndarray
     from grdpg_gpu.graph import arrow
 
     a, b = (
-        arrow.to_arrow(nodes.get() if is_on_device(nodes) else nodes).cast(arrow.TEXT)
-        for nodes in (first.nodes, second.nodes)
+        arrow.to_arrow(on_host(nodes)).cast(arrow.TEXT) for nodes in (first.nodes, second.nodes)
     )
     found = np.from_dlpack(pc.index_in(a, b).fill_null(-1))
     own = np.flatnonzero(found >= 0)

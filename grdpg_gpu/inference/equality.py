@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend, Fused, Sparse, is_on_device
+from grdpg_gpu.backends import Array, Backend, Fused, Sparse
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.hashing import stream_key
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.spectrum import spectrum
+from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
 from grdpg_gpu.graph import Graph
@@ -143,7 +144,7 @@ def _sum_and_difference(first: Graph, second: Graph) -> tuple[Graph, Graph]:
 
 def _joined(backend: Backend, *names: Array) -> tuple[int, list[Array]]:
     """Count the names in either list, and number each list by them."""
-    joined, numbers = index_names(*(side.get() if is_on_device(side) else side for side in names))
+    joined, numbers = index_names(*map(on_host, names))
     if len(joined) == sum(map(len, names)):
         raise InputError("The graphs have no node in common. Check that they name nodes alike.")
     return len(joined), [backend.asarray(side, np.int32) for side in numbers]

@@ -12,6 +12,7 @@ import numpy as np
 from grdpg_gpu.backends import Array, Backend, Sparse, get_backend
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
+from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.events import Events
@@ -69,7 +70,7 @@ class History:
         """Those of the rows and of the columns."""
         log = self.origin
         sides: Any = log.nodes, log.right_nodes if log.bipartite else log.nodes
-        return tuple(side.get() if hasattr(side, "get") else side for side in sides)  # type: ignore[return-value]
+        return on_host(sides[0]), on_host(sides[1])
 
     def part(self, chosen: Any) -> History:
         ends = {name: getattr(self, name)[chosen] for name in ("rows", "columns", "times")}
