@@ -198,3 +198,16 @@ def test_the_blend_beats_its_rivals_on_real_logs(shared_data, name):
     log = shared_data / "temporal" / name / "events.csv.gz"
     auc = gg.links(log, split="70%", k=1).evaluation.auc
     assert auc.pop("blend") > max(auc.values()) + 0.01
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(3, 7), st.sampled_from([-2.0, -1e-9, 0.0, 1.0, 1 + 1e-12, 3.0]))
+    ),
+    st.integers(1, 4),
+)
+def test_the_best_of_each_row_are_exact_though_rounding_ties_them(entries, k):
+    rows, scores = np.array([e[0] for e in entries], int), np.array([e[1] for e in entries])
+    order = sorted(range(len(rows)), key=lambda at: (rows[at], -scores[at]))
+    expected = [at for row in range(8) for at in [i for i in order if rows[i] == row][:k]]
+    assert partners._best(rows, np.arange(len(rows)), scores, k)[1].tolist() == expected

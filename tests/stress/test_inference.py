@@ -187,3 +187,26 @@ def test_a_scree_reaches_into_the_noise(seed):
     graph = gg.sample_sbm([n // k] * k, blocks, degree_factors=factors, random_state=seed).graph
     scree = graph_scree(graph, 0)
     assert scree.n_signal == k and abs(scree.values[k:]).max() < 1.02 * scree.edge
+
+
+@pytest.mark.parametrize(
+    ("draw", "n_edges"),
+    [
+        (lambda: gg.sample_sbm([1], [[1]]), 0),
+        (lambda: gg.sample_sbm([40, 40], np.zeros((2, 2))), 0),
+        (lambda: gg.sample_sbm([1] * 30, np.ones((30, 30))), 435),
+        (lambda: gg.sample_sbm([1, 2000], [[0, 1], [1, 0]]), 2000),
+        (lambda: gg.sample_sbm([2] * 300, np.eye(300)), 300),
+        (lambda: gg.sample_sbm([3], [[1]], degree_factors=[1, 1, 1e-12]), 1),
+        (lambda: gg.sample_mmsbm(30, np.ones((2, 2)), 1e-6), 435),
+        (lambda: gg.sample_rdpg(np.eye(50)), 0),
+        (lambda: gg.sample_rdpg(np.zeros((50, 2))), 0),
+        (lambda: gg.sample_grdpg([[1e3, 1e3]] * 20, [1, -1]), 0),
+        (lambda: gg.sample_hoff(100.0 * np.arange(2000)[:, None], 150), 1999),
+        (lambda: gg.sample_hoff(np.zeros((30, 3)), 50), 435),
+        (lambda: gg.sample_hoff([[0], [1e-6], [1e12]], 50), 1),
+        (lambda: gg.sample_kernel(np.ones((30, 1)), lambda x, y: (x - y)[:, 0]), 0),
+    ],
+)
+def test_a_model_of_certain_edges_draws_just_those(draw, n_edges):
+    assert draw().graph.n_edges == n_edges
