@@ -71,10 +71,7 @@ def _title(path: Path) -> str:
 def _read(inputs: Inputs, split: str | None) -> Any:
     """``Events`` if there are times. A column of times that nobody asked for may be unreadable."""
     from grdpg_gpu.readers.events import as_log
-    from grdpg_gpu.readers.paths import is_zeek
 
-    if not (inputs.format or inputs.source) and is_zeek(inputs.files()[0], inputs.encoding):
-        inputs = replace(inputs, format="zeek")
     asked = split or inputs.log_options() or inputs.date_order
     try:
         log = as_log(inputs.edges, split=split, **inputs.options())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator
+from grdpg_gpu.backends.choice import THREADED_FROM
 from grdpg_gpu.graph.graph import Graph
 
 _ENTRIES_AT_ONCE = 1 << 24
@@ -11,6 +12,11 @@ _ENTRIES_AT_ONCE = 1 << 24
 def component_roots(graph: Graph) -> Array:
     """Give each node the lowest node of its weak component. Bipartite targets follow sources."""
     matrix = graph.adjacency
+    if graph.backend.name == "cpu" and graph.comm.size == 1 and matrix.n_entries >= THREADED_FROM:
+        from grdpg_gpu.backends.cpu.forest import lowest_roots
+
+        first = matrix.shape[0] * graph.bipartite
+        return lowest_roots(matrix.offsets, matrix.columns, first, graph.n_nodes, graph.symmetric)
     columns = matrix.columns + matrix.shape[0] if graph.bipartite else matrix.columns
     rows = matrix.rows(graph.backend.xp)
     return lowest_reached(graph.backend, graph.n_nodes, rows, columns, graph.comm)

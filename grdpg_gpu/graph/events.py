@@ -29,8 +29,10 @@ class Records(NamedTuple):
     counts: np.ndarray
     weights: np.ndarray
 
-    def take(self, chosen: Any) -> Records:
-        return Records(*(field[chosen] for field in self))
+    def take(self, chosen: np.ndarray) -> Records:
+        if chosen.dtype == bool:  # Six fields repay finding the places once.
+            chosen = np.flatnonzero(chosen)
+        return Records(*(field.take(chosen) for field in self))
 
     @property
     def keys(self) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Numbers the nodes of edges whose names are integers, on the backend."""
 
+from functools import partial
+
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend
 
 _SLICE = 2**24  # bounds the temporary arrays
+_SORTED_AT_ONCE = 2**18
 
 
 def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array]]:
@@ -25,7 +28,7 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
     else:
         found = backend.map(lambda item: distinct(backend, item[0][item[1]]), slices)
         names = distinct(backend, xp.concatenate(list(found)))
-        find = names.searchsorted
+        find = partial(search, backend, names)
     indexed = [xp.empty(len(column), np.int32) for column in columns]
     places = [out[at : at + _SLICE] for out in indexed for at in range(0, len(out), _SLICE)]
     for place, positions in zip(
@@ -33,6 +36,17 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
     ):
         place[:] = positions
     return names, indexed
+
+
+def search(backend: Backend, names: Array, wanted: Array) -> Array:
+    """``names.searchsorted(wanted)``. On a CPU, searching in order saves most misses of cache."""
+    if backend.name != "cpu" or len(names) < 2**12:
+        return names.searchsorted(wanted)
+    found = np.empty(len(wanted), np.int64)
+    for start in range(0, len(wanted), _SORTED_AT_ONCE):
+        order = start + np.argsort(wanted[start : start + _SORTED_AT_ONCE])
+        found[order] = names.searchsorted(wanted[order])
+    return found
 
 
 def distinct(backend: Backend, names: Array) -> Array:

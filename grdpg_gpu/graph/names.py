@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from grdpg_gpu.backends import get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.integers import index_integers, search
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.cpu.interning import Interner
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 # Under this many names, Arrow's hash table is done before the compiled one has been loaded.
 _COMPILED_FROM = 500_000
 _BATCH = 1 << 17
+_HOST = get_backend("cpu")
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 
 
@@ -118,8 +121,9 @@ class NameIndex:
         """The sorted names, and each column as int32 positions in them. Empties the index."""
         if self.all_integers:
             columns = self.integers()
-            nodes, positions = np.unique(np.concatenate(columns), return_inverse=True)
-            return nodes.astype(np.int64), _split(positions.astype(np.int32), map(len, columns))
+            common = np.result_type(*columns)
+            nodes, columns = index_integers(_HOST, *(c.astype(common, copy=False) for c in columns))
+            return nodes.astype(np.int64), columns
         if self._interner is None:
             texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
             encoded = pa.concat_arrays(list(chain(*texts))).dictionary_encode()
@@ -182,9 +186,11 @@ def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:
     wanted = _integers_or_text(as_column(names))
     if nodes.dtype.kind in "iu" and isinstance(wanted, np.ndarray) and len(nodes):
         order = None if (nodes[1:] > nodes[:-1]).all() else np.argsort(nodes)
-        found = np.searchsorted(nodes, wanted, sorter=order).clip(max=len(nodes) - 1)
+        ordered = nodes if order is None else nodes[order]
+        numbered = ordered[0] == 0 and ordered[-1] == len(nodes) - 1
+        found = (wanted if numbered else search(_HOST, ordered, wanted)).clip(0, len(nodes) - 1)
+        unknown = (found if numbered else ordered[found]) != wanted
         found = found if order is None else order[found]
-        unknown = nodes[found] != wanted
     else:
         matches = pc.index_in(_text(wanted), value_set=_text(nodes))
         unknown = arrow.to_numpy(matches.is_null())

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from grdpg_gpu.backends import get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
+from grdpg_gpu.graph.integers import index_integers
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers import as_graph, as_paths, library_of_frame, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
@@ -291,9 +293,9 @@ class _Log(EdgeRows):
                 f"No event of {self.first.name} is left to use. It runs from {start} to {end}: "
                 "check --since and --until."
             )
-        sides = [np.unique(end, return_inverse=True) for end in records[:2]]
+        sides = [index_integers(get_backend("cpu"), end) for end in records[:2]]
         sources, targets = (names.take(arrow.to_arrow(used)) for used, _ in sides)
-        records = records._replace(rows=sides[0][1], columns=sides[1][1])
+        records = records._replace(rows=sides[0][1][0], columns=sides[1][1][0])
         events = Events.from_records(
             sources, targets, records, directed=directed, bipartite=self.bipartite
         )

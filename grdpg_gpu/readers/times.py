@@ -196,7 +196,10 @@ def _spelled_dates(cells: pa.Array, where: Callable[[int], str], order: str | No
     day, month, year = day + fields["day"], month + fields["month"], fields["year"]
     year = year + np.select([year < 69, year < 100], [2000, 1900])
     months = np.nan_to_num((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
-    start, end = (first.astype("M8[D]").astype(np.int64) for first in (months, months + 1))
+    start, end = (
+        first.astype("M8[D]").astype(np.int64)
+        for first in (months, months + np.timedelta64(1, "M"))
+    )
     half, hour, minute, second = (fields[name] for name in ("half", "hour", "minute", "second"))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start) & (minute < 60)
     exists &= (second < 61) & (hour <= np.where(half == 0, 24, 12)) & ~np.isnan(half)

@@ -119,3 +119,18 @@ def test_slices_of_text_keep_their_place():
     column = arrow.from_texts(["a", "éé", "ccc"]).slice(1)
     assert arrow.lengths(column).tolist() == [4, 3]
     assert index_names(column)[0].tolist() == ["ccc", "éé"]
+
+
+@pytest.mark.parametrize("spread", [1, 3, 2**40])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_many_integers_are_found_however_they_are_spread(spread, shuffled, monkeypatch):
+    monkeypatch.setattr("grdpg_gpu.graph.integers._SORTED_AT_ONCE", 999)
+    random = np.random.default_rng(0)
+    nodes = spread * (random.permutation(5000) if shuffled else np.arange(5000))
+    places = np.append(random.integers(5000, size=3000), np.arange(5000))
+    assert find_names(nodes, nodes[places]).tolist() == places.tolist()
+    found, (positions,) = index_names(nodes[places])
+    assert (found == np.sort(nodes)).all() and (found[positions] == nodes[places]).all()
+    for absent in (-1, 5000 * spread):
+        with pytest.raises(InputError, match=f"no node named '{absent}'"):
+            find_names(nodes, np.array([0, absent]))
