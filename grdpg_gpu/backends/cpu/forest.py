@@ -28,7 +28,8 @@ def lowest_roots(
 
 @kernel
 def _root(parents: np.ndarray, node: int) -> int:
-    while (above := parents[node]) != node:
-        parents[node] = parents[above]
-        node = parents[above]
-    return node
+    at = np.int64(node)
+    while parents[at] != at:
+        parents[at] = parents[parents[at]]
+        at = np.int64(parents[at])
+    return at  # type: ignore[return-value]
