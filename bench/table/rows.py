@@ -112,7 +112,7 @@ SECTIONS = {
         Row("gg.sample_grdpg(positions, signs)"),
         Row("gg.sample_hoff(plane, 0)"),
         Row("gg.sample_kernel(corners, kernel, bound=table.max())"),
-        Row("gg.sample_enterprise(n * 2 // 3, n // 3, n_pairs=8 * n, n_events=16 * n)"),
+        Row("gg.sample_enterprise(n * 2 // 3, n // 3, n_pairs=6 * n)"),
     ],
     "Plots": [
         _plot("scree(graph)"),

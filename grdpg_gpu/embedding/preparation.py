@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Sparse, is_on_device
-from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.components import component_roots
@@ -34,10 +33,10 @@ def largest_component(graph: Any) -> Graph:
         rows, columns = map(xp.flatnonzero, sides)
         offsets = xp.zeros(len(rows) + 1, matrix.offsets.dtype)
         offsets[1:] = xp.cumsum(xp.diff(matrix.offsets)[rows])
-        entries = sides[1][matrix.columns]
-        numbers = xp.cumsum(sides[1], dtype=np.int32) - 1
+        numbers = (xp.cumsum(sides[1], dtype=np.int32) * sides[1] - 1).take(matrix.columns)
+        entries = numbers >= 0
         values = None if matrix.values is None else matrix.values[entries]
-        part = Sparse(offsets, numbers[matrix.columns[entries]], values, (len(rows), len(columns)))
+        part = Sparse(offsets, numbers[entries], values, (len(rows), len(columns)))
         left, right = (
             None if names is None else names[kept if is_on_device(names) else backend.to_host(kept)]
             for names, kept in ((graph.nodes, rows), (graph.right_nodes, columns))
@@ -83,7 +82,9 @@ def log_weights(graph: Any) -> Graph:
     if values is None:
         return graph
     with graph.backend.working("take logarithms of the weights", 3 * values.nbytes):
-        return _with_weights(graph, xp.sign(values) * xp.log1p(abs(values)), "log(1 + weight)")
+        signed = graph.has_negative_weights
+        logs = xp.sign(values) * xp.log1p(abs(values)) if signed else xp.log1p(values)
+        return _with_weights(graph, logs, "log(1 + weight)")
 
 
 def augment_diagonal(graph: Any) -> Graph:
@@ -99,20 +100,27 @@ def augment_diagonal(graph: Any) -> Graph:
     graph = as_graph(graph)
     if graph.bipartite:
         raise InputError("A bipartite graph has no diagonal to augment.")
-    backend, xp, matrix, n = graph.backend, graph.backend.xp, graph.adjacency, graph.n_nodes
+    graph.check_whole("augment_diagonal")
     if not graph.n_edges:
         return graph
-    with backend.working("augment the diagonal", 48 * matrix.n_entries):
-        rows, nodes = matrix.rows(xp), xp.arange(n, dtype=np.int32)
-        weights = (rows != matrix.columns).astype(np.float64)
-        if matrix.values is not None:
-            weights *= matrix.values
-        sizes = replace(graph, adjacency=replace(matrix, values=abs(weights)))
-        diagonal = (sizes.degrees + sizes.right_degrees) / (2 * max(n - 1, 1))
-        parts = (rows, nodes), (matrix.columns, nodes), (weights, diagonal)
-        rows, columns, weights = map(xp.concatenate, parts)
-        augmented = assemble(backend, rows, columns, weights, matrix.shape)
-        return _with_entries(graph, augmented, "Gave each node a loop of its degree over n − 1.")
+    from scipy.sparse import csr_array, diags_array
+
+    backend, n = graph.backend, graph.n_nodes
+    with backend.working("augment the diagonal", 24 * graph.n_entries):
+        host = graph.adjacency.converted(backend.to_host)
+        values = np.ones(host.n_entries) if host.values is None else host.values.astype(np.float64)
+        matrix = csr_array((values, host.columns, host.offsets), host.shape)
+        if graph.directed or graph.n_entries != 2 * graph.n_edges:  # There may be loops.
+            matrix = matrix - diags_array(matrix.diagonal())
+        sizes = abs(matrix) if graph.has_negative_weights else matrix
+        degrees = sizes.sum(axis=1)
+        degrees = degrees if graph.symmetric else (degrees + sizes.sum(axis=0)) / 2
+        matrix = matrix + diags_array(degrees / max(n - 1, 1))
+        augmented = Sparse(
+            matrix.indptr, matrix.indices.astype(np.int32, copy=False), matrix.data, host.shape
+        )
+        note = "Gave each node a loop of its degree over n − 1."
+        return _with_entries(graph, augmented.converted(backend.asarray), note)
 
 
 def _with_weights(graph: Graph, values: Array, name: str) -> Graph:

@@ -116,16 +116,18 @@ def _solve(
     if matrix != "adjacency" and new.has_negative_weights:
         raise InputError(f"matrix={matrix!r} needs positive degrees, but a new weight is negative.")
     partners, at = backend.asarray(_partners(embedding, as_targets)), backend.asarray(places)
-    # The last vector counts each row's weight to known nodes.
-    vectors = xp.ones((embedding.n_components + 1, len(places)))
-    vectors[:-1] = partners[at].T
+    weighted = new.weighted or embedding.graph.weighted
+    d, dtype = embedding.n_components, np.float64 if weighted else partners.dtype
+    # But for the adjacency, a last vector counts each row's weight to known nodes.
+    vectors = xp.empty((d + (matrix != "adjacency"), len(places)), dtype)
+    vectors[:d], vectors[d:] = partners.take(at, axis=0).T, 1
     if matrix not in ("adjacency", "laplacian"):
-        vectors[:-1] /= embedding.degree_scales(right=not as_targets, empty=np.inf)[at]
-    vectors *= at >= 0
-    sums = xp.empty((len(vectors), new.adjacency.shape[transpose]))
+        vectors[:d] /= embedding.degree_scales(right=not as_targets, empty=np.inf)[at]
+    vectors[:, xp.flatnonzero(at < 0)] = 0
+    sums = xp.empty((len(vectors), new.adjacency.shape[transpose]), dtype)
     new.layout.multiply(vectors, sums, Fused(new.layout.unit), transpose=transpose)
     sums = sums[:, backend.asarray(wanted)].T
-    sums, degrees = sums[:, :-1], sums[:, -1:]
+    sums, degrees = sums[:, :d], sums[:, d:]
     values = backend.asarray(embedding.eigenvalues)
     if matrix == "adjacency":
         divisors = values

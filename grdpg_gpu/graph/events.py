@@ -41,7 +41,7 @@ class Records(NamedTuple):
     def merged(self, periods: np.ndarray | None = None) -> Records:
         """One entry for each pair, or for each pair in each period, sorted."""
         keys = [self.keys] if periods is None else [periods, self.keys]
-        order = np.lexsort(keys)
+        order = np.argsort(keys[0]) if periods is None else np.lexsort(keys)
         is_start = np.arange(len(order)) == 0
         for key in keys:
             is_start[1:] |= np.diff(key[order]) != 0

@@ -50,7 +50,7 @@ class History:
             chosen = log.backend if backend == "auto" else get_backend(backend, entries.nnz)
         if not len(rows):
             raise InputError("There are no edges between two different nodes to learn from.")
-        order = np.argsort(times, kind="stable")
+        order = np.argsort(times, kind="stable" if isinstance(log, Events) else None)
         rows, columns = rows[order].astype(np.int64), columns[order].astype(np.int64)
         return cls(log, chosen, rows, columns, times[order], shape, seed)
 

@@ -28,12 +28,12 @@ class Neighbors:
     def adamic_adar(self, rows: Array, columns: Array) -> Array:
         """Σ 1 / log(degree) over each pair's shared neighbours, at the cost of the lower degree."""
         backend, xp, matrix = self._backend, self._backend.xp, self._graph.adjacency
-        swap = self._sizes[rows] > self._sizes[columns]
-        small, large = xp.where(swap, columns, rows), xp.where(swap, rows, columns)
         if backend.name == "cpu" and matrix.n_entries >= THREADED_FROM:
             from grdpg_gpu.backends.cpu.overlaps import overlaps
 
-            return overlaps(matrix.offsets, matrix.columns, self._weights, small, large)
+            return overlaps(matrix.offsets, matrix.columns, self._weights, rows, columns)
+        swap = self._sizes[rows] > self._sizes[columns]
+        small, large = xp.where(swap, columns, rows), xp.where(swap, rows, columns)
         sums = xp.zeros(len(rows))
         for part in spans(backend.to_host(self._sizes[small]), _STEP):
             owners, entries = entries_of(xp, matrix.offsets, small[part])
@@ -54,13 +54,20 @@ class Neighbors:
         """
         from scipy.sparse import csr_array
 
-        edges = self._graph.to_scipy().tocoo()
+        matrix = self._graph.adjacency.converted(self._backend.to_host)
         sizes, weights = map(self._backend.to_host, (self._sizes, self._weights))
-        order = np.lexsort((sizes[edges.col], edges.row))
-        rows, columns = edges.row[order], edges.col[order]
-        places = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[rows]
-        out, on = places < _FAN, places >= sizes[rows] - _FAN
+        by_size, ranks = np.argsort(sizes, kind="stable"), np.empty(len(sizes), np.int32)
+        ranks[by_size] = np.arange(len(sizes))
+        keys = np.repeat(np.arange(len(sizes)) << 32, sizes) | ranks[matrix.columns]
+        keys.sort()
+        columns = by_size.astype(np.int32)[keys.astype(np.int32)]
+        counts = sizes.clip(max=_FAN)
+        offsets = np.append(0, np.cumsum(counts)).astype(matrix.offsets.dtype)
+        out, on = (
+            columns[np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], counts)]
+            for first in (matrix.offsets[:-1], matrix.offsets[1:] - counts)
+        )
         return (
-            csr_array((weights[columns[out]], (rows[out], columns[out])), edges.shape),
-            csr_array((np.ones(on.sum()), (rows[on], columns[on])), edges.shape),
+            csr_array((weights[out], out, offsets), matrix.shape),
+            csr_array((np.ones(len(on)), on, offsets), matrix.shape),
         )

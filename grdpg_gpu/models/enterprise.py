@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from grdpg_gpu.backends import get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
+from grdpg_gpu.graph.integers import search
 
 DAY = 86_400
 MAX_PAIRS = 20_000_000
@@ -20,6 +22,7 @@ MAX_DAYS = 3650
 _SHARES = (0.82, 0.15, 0.03)  # Of a workstation's contacts: its department, central servers, any.
 _HABITS, _LATECOMERS, _TRAINING = 0.7, 0.02, 0.7
 _BATCH = 1 << 20
+_HOST = get_backend("cpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +59,7 @@ class Enterprise:
             count = n_repeats // n_batches + (batch < n_repeats % n_batches)
             moments = (batch + np.sort(random.random(count))) / n_batches
             reach = totals[np.searchsorted(births, moments, "right") - 1]
-            # Sorted draws find their pairs far faster. Each still falls among those born by then.
-            draws = random.random(count) * reach
-            order, repeated = np.argsort(draws), np.empty(count, np.int64)
-            repeated[order] = np.searchsorted(totals, draws[order])
+            repeated = search(_HOST, totals, random.random(count) * reach)
             born = np.arange(*np.searchsorted(births, np.array([batch, batch + 1]) / n_batches))
             moments = np.concatenate([births[born], moments])
             order = np.argsort(moments, kind="stable")
@@ -149,7 +149,7 @@ def sample_enterprise(
     )
     rates = np.append(random.lognormal(0, 1.5, len(keys)), np.zeros(len(moments)))
     pairs = [*map(np.append, (births, sources, targets + n_sources), attacks), rates]
-    order = np.argsort(pairs[0], kind="stable")
+    order = np.argsort(pairs[0])
     names = np.strings.add(
         "C", np.arange(1, n_sources + n_targets + 1).astype(np.dtypes.StringDType())
     )
@@ -172,18 +172,19 @@ def _ordinary_pairs(
         kind = random.choice(3, len(sources), p=_SHARES)
         group = np.where(kind == 0, homes[sources] + 1, 0)
         draws = random.uniform(bounds[group], np.where(kind == 2, bounds[-1], bounds[group + 1]))
-        return sources * n_targets + by_place[np.searchsorted(totals, draws, "right") - 1]
+        return sources * n_targets + by_place[search(_HOST, totals[1:], draws)]
 
     staff, sizes = np.argsort(homes, kind="stable"), np.bincount(homes)
     users = staff[(np.cumsum(sizes) - sizes)[places] + random.integers(sizes[places])]
     keys = np.append(contacts(np.arange(n_sources)), users * n_targets + np.arange(n_targets))
+    shares = np.cumsum(activity / activity.sum())
     while True:
-        keys = keys[np.sort(np.unique(keys, return_index=True)[1])]
+        order = np.argsort(keys)
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        keys = keys[np.sort(np.minimum.reduceat(order, starts))]  # the first of each
         if len(keys) >= n_pairs:
             return keys[:n_pairs]
-        keys = np.append(
-            keys, contacts(random.choice(n_sources, n_pairs, p=activity / activity.sum()))
-        )
+        keys = np.append(keys, contacts(search(_HOST, shares / shares[-1], random.random(n_pairs))))
 
 
 def _victims(

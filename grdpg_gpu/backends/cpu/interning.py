@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 
-from grdpg_gpu.backends.cpu.jit import intrinsic, kernel
+from grdpg_gpu.backends.cpu.jit import intrinsic, kernel, prefetch
 from grdpg_gpu.errors import InputError
 
 _BLOCK = 64
@@ -112,18 +112,6 @@ def _load_word(typing: Any, data: Any, index: Any) -> Any:
     return types.uint64(data, types.int64), emit
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + 3 * [cgutils.int32_t])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.none(array, types.uint64), emit
-
-
 @kernel
 def _mix(state: np.uint64, word: np.uint64) -> np.uint64:
     state = (state ^ word) * _MIXER
@@ -157,15 +145,15 @@ def _look_up(
                 for b in range(n_tail):
                     tail |= np.uint64(data[start + b]) << np.uint64(8 * b)
             hashes[i], tails[i] = _mix(_mix(state, tail), _MIXER), tail
-            _prefetch(slots, hashes[i] & mask)
+            prefetch(slots, hashes[i] & mask)
         for i in range(size):
             at = hashes[i] & mask
             at = (at + np.uint64(slots[at] >> _40 != hashes[i] >> _40)) & mask  # Spares a branch.
             while slots[at] and slots[at] >> _40 != hashes[i] >> _40:
                 at = (at + np.uint64(1)) & mask
             n_words = np.uint64((offsets[first + i + 1] - offsets[first + i] + 7) >> 3)
-            _prefetch(arena, slots[at] & _PLACE)
-            _prefetch(arena, (slots[at] & _PLACE) + n_words)
+            prefetch(arena, slots[at] & _PLACE)
+            prefetch(arena, (slots[at] & _PLACE) + n_words)
         for i in range(size):
             start, length = offsets[first + i], offsets[first + i + 1] - offsets[first + i]
             n_whole, at, code = (length - 1) >> 3, hashes[i] & mask, np.int64(-1)

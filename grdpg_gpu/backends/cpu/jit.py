@@ -187,3 +187,15 @@ def _overload_for_packs(operations: tuple[Any, ...], instruction: str) -> None:
 _overload_for_packs((operator.add, operator.iadd), "fadd")
 _overload_for_packs((operator.sub, operator.isub), "fsub")
 _overload_for_packs((operator.mul,), "fmul")
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + 3 * [cgutils.int32_t])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.none(array, types.uint64), emit

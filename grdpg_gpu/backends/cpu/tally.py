@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.interning import _MIXER, _mix, _prefetch
-from grdpg_gpu.backends.cpu.jit import kernel
+from grdpg_gpu.backends.cpu.interning import _MIXER, _mix
+from grdpg_gpu.backends.cpu.jit import kernel, prefetch
 
 _AHEAD = 32
 _WIDTH = 6  # pair, period and count as integers; first time, last time and weight as floats
@@ -53,8 +53,8 @@ def _add(
         homes[i] = _home(np.int64(rows[i]) << 32 | columns[i], periods[i], len(slots))
     for i in range(len(rows)):
         soon = np.uint64(_WIDTH) * homes[min(i + _AHEAD, len(rows) - 1)]
-        _prefetch(flat, soon)
-        _prefetch(flat, soon + np.uint64(_WIDTH - 1))
+        prefetch(flat, soon)
+        prefetch(flat, soon + np.uint64(_WIDTH - 1))
         pair, at = np.int64(rows[i]) << 32 | columns[i], homes[i]
         while slots[at, 2] and (slots[at, 0] != pair or slots[at, 1] != periods[i]):
             at = (at + np.uint64(1)) & np.uint64(len(slots) - 1)
