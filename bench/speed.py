@@ -158,6 +158,9 @@ def main(argv):
         default=["tuned_wide", "primme", "sknetwork", "graspologic", "default"],
     )
     parser.add_argument("--rounds", type=int, default=3, help="of us and the fastest peer, in turn")
+    parser.add_argument(
+        "--again", action="store_true", help="time only us and the fastest peer on record"
+    )
     parser.add_argument("--graspologic-python", help="the Python of graspologic's environment")
     parser.add_argument("--save", action="store_true", help="rewrite the results file and the plot")
     options = parser.parse_args(argv)
@@ -172,10 +175,14 @@ def main(argv):
         + "|---" * 7
         + "|"
     )
-    rows = []
+    rows, recorded = [], {row["workload"]: row for row in json.loads(RESULTS.read_text())}
     for workload in (w for w in WORKLOADS if options.match in str(w)):
         with arena(workload, pythons) as ready:
-            if ready:
+            if ready and options.again:
+                before = recorded[str(workload)]
+                row = compare(ready, {before["rival"]} - {"tuned"} - missing, options.rounds)
+                rows.append(row | {"runs": before["runs"] | row["runs"]})
+            elif ready:
                 rows.append(
                     compare(ready, [p for p in options.peers if p not in missing], options.rounds)
                 )

@@ -67,8 +67,11 @@ def pass_to_ranks(graph: Any) -> Graph:
     with graph.backend.working("rank the weights", 40 * len(values)):
         order = xp.argsort(values)
         ordered, ranks = values[order], xp.empty(len(values))
-        below, up_to = (xp.searchsorted(ordered, ordered, side=end) for end in ("left", "right"))
-        ranks[order] = (below + up_to + 1) / (2 * len(values) + 2)
+        is_first = xp.ones(len(values), bool)
+        is_first[1:] = ordered[1:] != ordered[:-1]
+        bounds = xp.append(xp.flatnonzero(is_first), len(values))
+        shared = (bounds[:-1] + bounds[1:] + 1) / (2 * len(values) + 2)
+        ranks[order] = shared[xp.cumsum(is_first) - 1]
     return _with_weights(graph, ranks, "their ranks")
 
 

@@ -125,6 +125,7 @@ def embed_snapshots(
     positions: Any
     nodes: Any = events.right_nodes if side == "target" and events.bipartite else events.nodes
     unfolded = _unfolded(events, windows, len(starts), side, backend)
+    del events, windows
     if method == "unfolded":
         found = embed(unfolded, n_components, tol=tol, random_state=random_state)
         positions, values, record, notes = (
@@ -192,20 +193,22 @@ def _of_graphs(graphs: Any, options: dict[str, Any]) -> tuple[Events, np.ndarray
     def shared(sides: list[Any]) -> tuple[np.ndarray, list[np.ndarray]]:
         sides = list(map(on_host, sides))
         same = all(x.dtype == sides[0].dtype and np.array_equal(x, sides[0]) for x in sides)
-        return (sides[0], [np.arange(len(sides[0]))] * len(sides)) if same else index_names(*sides)
+        places = [np.arange(len(sides[0]), dtype=np.int32)] * len(sides)
+        return (sides[0], places) if same else index_names(*sides)
 
     nodes, row_of = shared([part.nodes for part in parts])
     right_nodes, column_of = (
         shared([part.right_nodes for part in parts]) if parts[0].bipartite else (None, row_of)
     )
-    entries = [part.to_scipy().tocoo() for part in parts]
-    rows = np.concatenate([places[part.row] for places, part in zip(row_of, entries, strict=True)])
-    columns = np.concatenate(
-        [places[part.col] for places, part in zip(column_of, entries, strict=True)]
-    )
-    windows = np.arange(len(parts)).repeat([part.nnz for part in entries])
-    records = _entries(rows, columns, windows, np.concatenate([part.data for part in entries]))
+    matrices = [part.adjacency.converted(part.backend.to_host) for part in parts]
+    rows = [at.repeat(np.diff(one.offsets)) for at, one in zip(row_of, matrices, strict=True)]
+    columns = [at.take(one.columns) for at, one in zip(column_of, matrices, strict=True)]
+    windows = np.arange(len(parts), dtype=np.int32).repeat([one.n_entries for one in matrices])
     directed, weighted = any(x.directed for x in parts), any(x.weighted for x in parts)
+    weights = np.broadcast_to(1.0, len(windows))
+    if weighted:
+        weights = np.concatenate([part.to_scipy().data for part in parts])
+    records = _entries(np.concatenate(rows), np.concatenate(columns), windows, weights)
     events = Events(nodes, right_nodes, records, directed, weighted)
     _check_size(len(parts), events)
     return events, windows, np.arange(len(parts))
