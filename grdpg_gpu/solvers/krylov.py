@@ -196,8 +196,20 @@ class Krylov:
         space, known = self.space, self.vectors[: end + width]
         block = known[end:]
         parts, factor = np.zeros((end, width)), np.eye(width)
-        for _ in range(20):
+
+        def replace_where(lost: np.ndarray) -> None:
+            for row in np.flatnonzero(lost).tolist():
+                space.fill_random(block[row : row + 1], next(self._keys))
+                factor[row] = 0
+
+        for n_passes in range(20):
             step = self._plan(space.inner_on_host(known, block))
+            sizes = np.linalg.norm(factor, axis=1)
+            # Twin nodes round alike, so rounding error may never leave the span of the others.
+            rounding = 2 * n_passes * self._eps * max(self._norm, sizes.max())
+            if (faded := (step.lengths < 0.01) & (step.lengths * sizes < rounding)).any():
+                replace_where(faded)
+                continue
             space.backend.combine(step.weights, known, block)
             parts += step.overlap @ factor
             factor = step.factor @ factor
@@ -205,7 +217,5 @@ class Krylov:
                 return parts, factor
             sizes = np.linalg.norm(factor, axis=1)
             tiny = sizes <= self._eps * max(self._norm, sizes.max())
-            for lost in np.flatnonzero(tiny & (step.shares <= _UNRESOLVED * self._eps)).tolist():
-                space.fill_random(block[lost : lost + 1], next(self._keys))
-                factor[lost] = 0
+            replace_where(tiny & (step.shares <= _UNRESOLVED * self._eps))
         raise FloatingPointError("A Lanczos block could not be made orthonormal.")

@@ -51,5 +51,7 @@ def is_repeated(values: np.ndarray, blurs: np.ndarray, width: int) -> np.ndarray
     marked = np.zeros(len(values), bool)
     if len(values) >= width:
         groups = np.lib.stride_tricks.sliding_window_view(np.argsort(values), width)
-        marked[groups[np.ptp(values[groups], axis=1) <= 10 * blurs[groups].max(axis=1)]] = True
+        # Values spread over s residuals hide one more with a chance of about s^−width.
+        spread = (10 if width < 4 else 4) * blurs[groups].max(axis=1)
+        marked[groups[np.ptp(values[groups], axis=1) <= spread]] = True
     return marked

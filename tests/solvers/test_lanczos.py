@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from grdpg_gpu import Graph, embed
 from grdpg_gpu.backends import Pace, get_backend
 from grdpg_gpu.errors import ConvergenceError
 from grdpg_gpu.solvers import lanczos
@@ -89,3 +90,31 @@ def test_running_out_of_steps_is_an_error(monkeypatch):
     monkeypatch.setattr(lanczos, "MAX_STEPS", 12)
     with pytest.raises(ConvergenceError, match=r"has not converged after 1\d products"):
         eigenpairs(Diagonal(NOISE), Wanted(3, "magnitude", 1e-4))
+
+
+@pytest.mark.parametrize(("width", "n_groups"), [(16, 20), (32, 40)])
+def test_a_wide_block_breaks_down_among_twin_nodes(backend, width, n_groups, monkeypatch):
+    """Twins round alike, so the rounding error of a product has a low rank too."""
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        groups = random.integers(n_groups, size=300)
+        joined = np.triu(random.random((n_groups, n_groups)) < 0.5)
+        adjacency = (joined | joined.T)[groups][:, groups].astype(float)
+        graph = Graph.from_matrix(adjacency, backend=backend)
+        monkeypatch.setattr(type(graph.layout), "pace", lambda *_: Pace(width, 1))
+        expected = np.sort(abs(np.linalg.eigvalsh(adjacency)))[::-1][:3]
+        assert_allclose(abs(embed(graph, 3).eigenvalues), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tight_cluster_wider_than_the_block_is_found_whole(seed):
+    random = np.random.default_rng(seed)
+    cluster = 1.2 * (1 + 10 ** random.uniform(-4, -2.3) * random.random(6))
+    check(np.concatenate([cluster, [1.01], NOISE[::4]]), 7, Pace(4, 1), seed=seed)
+
+
+@pytest.mark.parametrize("value", [-0.5, 0.5])
+def test_a_filter_damps_nothing_that_comes_before_the_last_value(value):
+    wanted = Wanted(3, "magnitude", 1e-2)
+    edges = wanted.interval(value, 0)[1] * np.array([-1, 1])
+    assert wanted.keys(edges).max() == pytest.approx(wanted.keys(np.array(value)))

@@ -54,8 +54,8 @@ def _submit(function: Callable[..., Any], *arguments: Any) -> Future[Any] | None
     """None if the caller must do the work, because the main thread's end has closed the pool."""
     try:
         return _pool().submit(function, *arguments)
-    except RuntimeError as error:
-        if "shutdown" not in str(error):
+    except (ImportError, RuntimeError) as error:  # Python 3.15 wraps the second in the first.
+        if "shutdown" not in str(error.__cause__ or error):
             raise
         return None
 
