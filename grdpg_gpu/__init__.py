@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from grdpg_gpu.readers import read_graph as read_graph
     from grdpg_gpu.readers.events import read_events as read_events
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each is imported on first use, so that the command starts quickly.
 _HOMES = {

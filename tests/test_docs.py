@@ -87,3 +87,12 @@ def test_links_between_pages_lead_somewhere():
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
                 slugs = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
                 assert anchor in slugs, f"{path.name} links to {file}#{anchor}"
+
+
+def test_the_table_of_timings_misses_no_function_and_no_command():
+    from bench.table.rows import SECTIONS
+
+    timed = " ".join(row.statement for rows in SECTIONS.values() for row in rows)
+    calls = [f"gg.{name}(" for name in gg.__all__ if name.islower()]
+    calls += [f"plots.{name}(" for name in plots.__all__]
+    assert [x for x in calls + [f"grdpg {c}" for c in cli.COMMANDS] if x not in timed] == []
