@@ -33,7 +33,7 @@ def measure(row, scene, warm_up, options):
 
 
 def _label(statement):
-    statement = re.sub(r" -o \S+|gg\.|estimators\.|[{}]", "", statement)
+    statement = re.sub(r" (-o|--sizes|--blocks) \S+|gg\.|estimators\.|[{}]", "", statement)
     return re.sub(r"^drawn\((.*)\)$", r"\1", statement)
 
 
@@ -45,10 +45,12 @@ def _time(measured):
 
 
 def _ratios(by_size, top, bottom, spell):
-    shown = [by_size.get(str(n), {}) for n in (*SIZES[:2], SIZES[-1])]
-    return " / ".join(
-        spell(at[top][0] / at[bottom][0]) if at.get(top) and at.get(bottom) else "–" for at in shown
-    )
+    def cell(at):
+        if at.get(top) and at.get(bottom):
+            return spell(at[top][0] / at[bottom][0])
+        return "stopped" if top in at and bottom in at else "–"
+
+    return " / ".join(cell(by_size.get(str(n), {})) for n in (*SIZES[:2], SIZES[-1]))
 
 
 def markdown(results):

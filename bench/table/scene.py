@@ -4,6 +4,7 @@ The graph is of a family that no default was chosen on: seven blocks of falling 
 degrees, and a table of rates in which some blocks attract and others repel.
 """
 
+import multiprocessing
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,12 @@ import grdpg_gpu as gg
 K, DEGREE, DAY = 7, 16, 86_400
 SHARES = 0.8 ** np.arange(K) / (0.8 ** np.arange(K)).sum()
 RATES = 0.06 + np.eye(K)[[0, 2, 1, 3, 4, 6, 5]] / np.sqrt(np.outer(SHARES, SHARES)) / K
+
+
+def _apart(job):
+    process = multiprocessing.get_context("fork").Process(target=job)
+    process.start()
+    process.join()
 
 
 class Scene:
@@ -103,9 +110,14 @@ class Scene:
     pieces = cached_property(lambda self: gg.Graph.from_matrix(self.pieces_matrix))
 
     def _write(self, name, sources, targets, **more):
-        names = pa.array(np.char.add("host", np.arange(2 * self.n).astype(str)))
-        table = pa.table({"source": names.take(sources), "target": names.take(targets)} | more)
-        pv.write_csv(table, self.folder / name, pv.WriteOptions(quoting_style="none"))
+        """In another process, or Arrow's pool would keep memory for the next row to reuse."""
+
+        def write():
+            names = pa.array(np.char.add("host", np.arange(2 * self.n).astype(str)))
+            table = pa.table({"source": names.take(sources), "target": names.take(targets)} | more)
+            pv.write_csv(table, self.folder / name, pv.WriteOptions(quoting_style="none"))
+
+        _apart(write)
         return self.folder / name
 
     csv = cached_property(lambda self: self._write("edges.csv", *self.ends))
@@ -117,7 +129,8 @@ class Scene:
 
     @cached_property
     def saved(self):
-        gg.embed(self.csv, K).save(path := self.folder / "saved.parquet")
+        edges, path = self.csv, self.folder / "saved.parquet"
+        _apart(lambda: gg.embed(edges, K).save(path))
         return path
 
     size_list = property(lambda self: ",".join(map(str, self.sizes)))

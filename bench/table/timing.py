@@ -36,6 +36,18 @@ def written(result, path):
     from grdpg_gpu.embedding.tables import as_table
     pyarrow.csv.write_csv(as_table(result.table_columns()), path)
 """
+# A child inherits its parent's peak, so a small Python stands between. It waits without a timeout,
+# which would round the time up to 50 ms.
+_BETWEEN = """
+import resource, signal, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL)
+signal.signal(signal.SIGALRM, lambda *_: (child.kill(), print("null"), sys.exit()))
+signal.alarm(int(sys.argv[1]))
+code = child.wait()
+print([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024])
+sys.exit(code)
+"""
 _GRASPOLOGIC = """
 import json, sys, time, graspologic, scipy.sparse as sp
 matrix, other_matrix = (sp.csr_array(sp.load_npz(path)) for path in sys.argv[2:])
@@ -103,22 +115,14 @@ def as_command(statement, scene, limit_s):
     if not statement.startswith("grdpg "):
         imports = "import grdpg_gpu as gg" if "gg." in statement else "import peers"
         arguments = ["-c", f"{imports}\n{_SCRIPT}\n{statement}"]
-    # A child inherits its parent's peak, so a small Python stands between.
-    between = (
-        "import resource, subprocess, sys, time\n"
-        "start = time.perf_counter()\n"
-        f"subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True, timeout={limit_s})\n"
-        "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss\n"
-        "print([time.perf_counter() - start, peak // 1024])"
-    )
     path = {"PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "bench" / "table")))}
     runs = []
-    while len(runs) < 3 and sum(seconds for seconds, _ in runs) < 4 * _REPEAT_FOR_S:
+    while len(runs) < 5 and sum(seconds for seconds, _ in runs) < 3 * _REPEAT_FOR_S:
         done = subprocess.run(
-            [sys.executable, "-c", between, sys.executable, *arguments],
+            [sys.executable, "-c", _BETWEEN, str(limit_s), sys.executable, *arguments],
             capture_output=True, text=True, env=os.environ | path,
         )  # fmt: skip
-        if "TimeoutExpired" in done.stderr:
+        if done.stdout.strip() == "null":
             return None
         if done.returncode:
             raise RuntimeError(f"{statement} failed: {done.stderr}")
