@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
@@ -44,9 +44,7 @@ def n_threads() -> int:
 
 
 @cache
-def _pool() -> Executor:
-    from concurrent.futures import ThreadPoolExecutor  # fails once the main thread has ended
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads(), thread_name_prefix=_NAME)
 
 
@@ -54,8 +52,8 @@ def _submit(function: Callable[..., Any], *arguments: Any) -> Future[Any] | None
     """None if the caller must do the work, because the main thread's end has closed the pool."""
     try:
         return _pool().submit(function, *arguments)
-    except (ImportError, RuntimeError) as error:  # Python 3.15 wraps the second in the first.
-        if "shutdown" not in str(error.__cause__ or error):
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
             raise
         return None
 
