@@ -4,6 +4,7 @@ import numpy as np
 
 from grdpg_gpu.embedding.matrices import GraphMatrix
 from grdpg_gpu.graph import Graph
+from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.solvers.inverse import MOST_FILL, Factored
 
 _LEAST_DEPTH = 48
@@ -19,15 +20,15 @@ def factored(graph: Graph, laplacian: GraphMatrix) -> Factored | None:
     if graph.comm.size > 1 or graph.n_entries + graph.n_nodes > _MOST_ENTRIES:
         return None
     from scipy.sparse import csc_array, diags_array
-    from scipy.sparse.csgraph import connected_components, dijkstra
+    from scipy.sparse.csgraph import dijkstra
 
     adjacency = graph.to_scipy()
-    _, components = connected_components(adjacency, connection="strong")
-    starts = np.unique(components, return_index=True)[1]
+    roots = graph.backend.to_host(component_roots(graph))
+    starts = np.flatnonzero(roots == np.arange(len(roots)))
     levels = dijkstra(adjacency, indices=starts, unweighted=True, min_only=True).astype(np.int64)
     if (depth := int(levels.max())) < _LEAST_DEPTH:
         return None
-    width = int(np.unique(levels << 32 | components, return_counts=True)[1].max())
+    width = int(np.unique(levels << 32 | roots, return_counts=True)[1].max())
     n_cycles = graph.n_edges - graph.n_nodes + len(starts)  # A tree has no dense block at all.
     if min(width, n_cycles) ** 3 > 32 * depth * graph.n_entries:
         return None
