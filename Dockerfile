@@ -5,7 +5,7 @@
 # CUDA's libraries come as wheels, so the host needs only a driver (580 or later).
 # Without --gpus, the image runs on the CPU.
 
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 ARG EXTRAS=cuda13,cuml
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
@@ -13,7 +13,7 @@ COPY kernels kernels
 COPY grdpg_gpu grdpg_gpu
 RUN python -m venv /opt/grdpg && /opt/grdpg/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY --from=build /opt/grdpg /opt/grdpg
 # Any user may write to /cache. A volume there keeps the compiled kernels between runs.
 RUN useradd --uid 1000 --create-home grdpg \

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from grdpg_gpu.errors import GrdpgError
 
-Opener = Callable[[Path], AbstractContextManager[IO[bytes]]]
+type Opener = Callable[[Path], AbstractContextManager[IO[bytes]]]
 
 
 def is_stream(path: Path) -> bool:

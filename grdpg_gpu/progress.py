@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
-Report = Callable[[float], None]
+type Report = Callable[[float], None]
 """Takes the share of a task that is done, from 0 to 1."""
 
-Watcher = Callable[[str], AbstractContextManager[Report]]
+type Watcher = Callable[[str], AbstractContextManager[Report]]
 """Opens a display for the task with this title."""
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

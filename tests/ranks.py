@@ -2,18 +2,11 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from grdpg_gpu.backends import Communicator
-from grdpg_gpu.graph import Graph
-
-# Python 3.11 computes a cached property for one instance at a time, so ranks could not meet in it.
-for _member in vars(Graph).values():
-    if isinstance(_member, cached_property):
-        _member.lock = nullcontext()
 
 
 class Rank(Communicator):

@@ -5,11 +5,9 @@ Every process makes the same calls in the same order.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 from grdpg_gpu.backends.protocol import Array
-
-T = TypeVar("T")
 
 
 class Communicator:
@@ -20,7 +18,7 @@ class Communicator:
     local_rank = 0
     """Among the processes on this machine."""
 
-    def alltoall(self, items: list[T]) -> list[T]:
+    def alltoall[T](self, items: list[T]) -> list[T]:
         """Send ``items[r]`` to rank r, and return what each rank sent here."""
         return items
 
@@ -36,7 +34,7 @@ class Communicator:
         """Enclose all exchanges: an error on one process is then raised on every one."""
         return nullcontext()
 
-    def allgather(self, item: T) -> list[T]:
+    def allgather[T](self, item: T) -> list[T]:
         """Return every process's item, in order of rank."""
         return self.alltoall([item] * self.size)
 
@@ -64,7 +62,7 @@ class Communicator:
         """As ``join``, where the length is not known."""
         return self.join(part, self.total(part.shape[-1]))
 
-    def merged(self, item: T, merge: Callable[[T, T], T]) -> T:
+    def merged[T](self, item: T, merge: Callable[[T, T], T]) -> T:
         """Merge the items in pairs, so that no process holds more than two, and return the last."""
         step = 1
         while step < self.size:

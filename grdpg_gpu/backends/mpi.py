@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate, pairwise
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from grdpg_gpu.backends.cpu import cores, threads
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.errors import GrdpgError, InputError
 
-T = TypeVar("T")
-Messages = list[tuple[int, Array]]
+type Messages = list[tuple[int, Array]]
 """Contiguous vectors, each with the rank at the other end."""
 
 _FAILED, _DONE, _OBJECTS, _JOIN, _FOLD = range(5)
@@ -61,7 +60,7 @@ class MpiCommunicator(Communicator):
         threads.divide_cores(sum(bool(ours & theirs) for theirs in machine.allgather(ours)))
         machine.Free()
 
-    def alltoall(self, items: list[T]) -> list[T]:
+    def alltoall[T](self, items: list[T]) -> list[T]:
         distinct = {id(items[peer]): items[peer] for peer in self._peers}
         packed = {key: np.frombuffer(pickle.dumps(x, 5), np.uint8) for key, x in distinct.items()}
         sizes = self._open(_OBJECTS, [len(packed.get(id(item), ())) for item in items])

@@ -17,7 +17,7 @@ import numpy as np
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
 
-Array = Any
+type Array = Any
 """A NumPy or CuPy array, according to the backend."""
 
 

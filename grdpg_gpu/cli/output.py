@@ -24,7 +24,7 @@ from grdpg_gpu.readers.files import COMPRESSED, STANDARD_CODECS, STANDARD_INPUT,
 from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES
 from grdpg_gpu.readers.text import FORMULA
 
-Writer = Callable[[IO[bytes]], object]
+type Writer = Callable[[IO[bytes]], object]
 
 _BATCH_CELLS = 1 << 18
 # gzip's own defaults are several times slower, and stamp the time into the file.

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-Columns = dict[str, Any]
+type Columns = dict[str, Any]
 """NumPy or Arrow arrays of one length."""
 
 _GROUP_ROWS = 1 << 18  # Only one row group is ever copied for Arrow.

@@ -10,7 +10,7 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, home, on_host, signature_of
 
-Kernel = Callable[[Array, Array], Array]
+type Kernel = Callable[[Array, Array], Array]
 """Takes two ``(m, l)`` arrays of points to the ``(m,)`` probabilities of their pairs of rows."""
 
 _ZERO = 1e-12  # an eigenvalue, as a share of the largest

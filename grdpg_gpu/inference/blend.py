@@ -10,7 +10,7 @@ from grdpg_gpu.inference import regression
 from grdpg_gpu.inference.history import History, among
 from grdpg_gpu.inference.neighbors import Neighbors
 
-Scorer = Callable[[Array, Array], Array]
+type Scorer = Callable[[Array, Array], Array]
 """Scores pairs of int64 rows and columns, on the backend."""
 
 HELD_OUT = 0.2

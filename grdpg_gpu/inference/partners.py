@@ -10,7 +10,7 @@ from grdpg_gpu.backends import Array
 from grdpg_gpu.inference.blend import Blend, Scorer, score_pairs
 from grdpg_gpu.inference.history import History, entries_of, on_backend, spans
 
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Rows, columns and scores, by row and then from the best."""
 
 EVERY_PAIR_UP_TO = 1 << 22

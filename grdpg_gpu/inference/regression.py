@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+type Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 """From linear predictors: a concave log-likelihood, its slope in each, and minus its curvature."""
 
 _FAR = 3.0  # One step tells nothing of what lies further.

@@ -14,7 +14,7 @@ from grdpg_gpu.inference.refinement import BlockModel
 from grdpg_gpu.solvers.kmeans import squared_lengths
 from grdpg_gpu.solvers.operators import Space
 
-Labeller = Callable[[Array], Array]
+type Labeller = Callable[[Array], Array]
 """Takes ``(d, n)`` coordinates to ``(n,)`` int32 labels."""
 
 

@@ -15,7 +15,7 @@ from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.backends.hashing import mix, stream_key
 from grdpg_gpu.errors import InputError
 
-Chances = Callable[[Array, Array], Array]
+type Chances = Callable[[Array, Array], Array]
 """Takes sources and targets to their probabilities."""
 
 SLACK = 1e-7

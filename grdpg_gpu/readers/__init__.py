@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
 from grdpg_gpu.backends import Backend, as_communicator
 from grdpg_gpu.errors import InputError
@@ -13,11 +13,8 @@ from grdpg_gpu.readers.options import Column, ReadOptions
 
 __all__ = ["as_graph", "as_share", "collective", "read_graph"]
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def collective(function: Callable[P, T]) -> Callable[P, T]:
+def collective[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """For a function of a graph and ``comm``: an error on one process is raised on them all."""
 
     @wraps(function)

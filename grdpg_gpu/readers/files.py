@@ -1,11 +1,8 @@
 """From paths to blocks of whole lines of UTF-8."""
 
 import io
-import lzma
 import os
 import sys
-import zipfile
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -89,7 +86,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
             "UTF-8, or give --encoding, such as cp1252 or utf-16. A compressed file needs its "
             "suffix, such as .gz."
         ) from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except packing.FAULTS as error:
         reason = getattr(error, "strerror", None) or f"it is truncated or corrupt ({error})"
         raise InputError(f"Cannot read {describe(path)}: {reason}.") from None
 

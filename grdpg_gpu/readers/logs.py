@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +15,6 @@ from grdpg_gpu.readers.files import count
 from grdpg_gpu.readers.layout import COMMENT, Layout
 from grdpg_gpu.readers.tables import Batch, Table, map_batches
 from grdpg_gpu.readers.text import Head, TextTable
-
-T = TypeVar("T")
 
 _LANL = {
     "lanl-auth": "time source-user target-user source target package logon orientation outcome",
@@ -119,7 +116,7 @@ class _JsonTable(Table):
     head: Head
     fields: list[pa.Field]
 
-    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+    def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         schema = pa.schema([self.fields[column] for column in columns])
         return map_batches(lambda job: convert(self._read(schema, *job)), self._numbered())
 
@@ -142,8 +139,6 @@ class _JsonTable(Table):
             return f"{self.name}, line {lines[min(row, len(lines) - 1)][0]:,}"
 
         def parse(text: bytes) -> pa.Table:
-            if not re.match(rb"\s*\{", text):  # Arrow 20 crashes on a first row of null.
-                raise pa.ArrowInvalid("expected a JSON object")
             table = pj.read_json(
                 pa.py_buffer(text),
                 pj.ReadOptions(use_threads=False, block_size=len(text) + 1),

@@ -6,7 +6,7 @@ from typing import Literal
 from grdpg_gpu.backends import Backend
 from grdpg_gpu.errors import InputError
 
-Column = str | int
+type Column = str | int
 """A heading, or a position from 1."""
 
 

@@ -3,7 +3,9 @@
 import bz2
 import io
 import lzma
+import sys
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import IO, Any
@@ -17,6 +19,13 @@ _ARROW_CODECS = {".gz": "gzip", ".zst": "zstd", ".lz4": "lz4"}
 _DECOMPRESSORS = {".bz2": bz2.BZ2Decompressor, ".xz": lzma.LZMADecompressor}
 SUFFIXES = {".zip", *_ARROW_CODECS, *_DECOMPRESSORS}
 _PIECE_BYTES = 1 << 16
+
+FAULTS: tuple[Any, ...] = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+"""What reading a missing, truncated or corrupt file raises."""
+if sys.version_info >= (3, 14):  # Earlier, zipfile refuses to open a Zstandard member.
+    from compression.zstd import ZstdError
+
+    FAULTS += (ZstdError,)
 
 
 def unpacked(raw: IO[bytes], suffix: str, name: str, stack: ExitStack) -> Any:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,8 +16,6 @@ from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.names import MissingName, as_column
 from grdpg_gpu.readers.files import refusing_damage, size_bytes
 from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_expansion
-
-T = TypeVar("T")
 
 SAMPLE_ROWS = 1000
 EMBEDDING_KEY = "grdpg"
@@ -62,12 +60,12 @@ class Table:
     """That of a log, such as ``"zeek"``."""
     share_read: float = 0.0
 
-    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+    def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         """``convert`` each batch of these columns on the thread pool, and yield in order."""
         raise NotImplementedError
 
 
-def map_batches(convert: Callable[[Any], T], batches: Iterator[Any]) -> Iterator[T]:
+def map_batches[T](convert: Callable[[Any], T], batches: Iterator[Any]) -> Iterator[T]:
     """On the thread pool, unless there is only one batch."""
     first = list(islice(batches, 2))
     yield from ordered_map(convert, chain(first, batches)) if first[1:] else map(convert, first)
@@ -82,7 +80,7 @@ class ArrowTable(Table):
     rows: range | None = None
     """Those of a Parquet file that are to be read, if not all."""
 
-    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+    def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         return map_batches(convert, self._numbered(columns))
 
     def _numbered(self, columns: Sequence[int]) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,6 @@ from grdpg_gpu.readers.layout import BLANKS, COMMENT, Layout, find_layout, split
 from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table, map_batches
-
-T = TypeVar("T")
 
 FORMULA = r"'*(?:=|[-+@][\s\S]*[(|!])"
 """The start of a name that a spreadsheet would run, which CSV guards with an apostrophe."""
@@ -63,7 +61,7 @@ class TextTable(Table):
     """Which blocks to read, by their number, if not all."""
     _skipped: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in COUNTED_NOTES})
 
-    def batches(self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
+    def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         yield from map_batches(lambda job: convert(self._read(columns, *job)), self._numbered())
         for subject, counts in self._skipped.items():
             if sum(counts):

@@ -14,8 +14,8 @@ from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.events import spell_time
 from grdpg_gpu.readers.numbers import is_number, to_numbers
 
-Time = float | str | date | np.datetime64
-Duration = float | str | timedelta | np.timedelta64
+type Time = float | str | date | np.datetime64
+type Duration = float | str | timedelta | np.timedelta64
 
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"

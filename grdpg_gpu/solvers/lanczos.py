@@ -93,7 +93,7 @@ class Lanczos:
             # The projected problem can cost more than a step, and residuals seldom fall faster.
             n_unchecked = int(remaining / math.log(7))
             sizes = abs(ritz.images)
-            basis.slack = self._slack(sizes[: count or 1].min() / (sizes.max() or 1))
+            basis.slack = self._slack(float(sizes[: count or 1].min() / (sizes.max() or 1)))
             if basis.is_full:
                 self._trail.append((self._n_steps, excess))
                 self._restart(ritz, count)

@@ -1,8 +1,10 @@
 import io
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse as sp
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers import read_graph
@@ -145,3 +147,24 @@ def test_every_stream_of_a_packed_file_counts(read, monkeypatch, suffix):
 def test_a_file_of_no_bytes_is_refused_by_name(read, name):
     with pytest.raises(InputError, match=name):
         read(b"", name)
+
+
+@pytest.mark.parametrize("method", ["DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+@pytest.mark.parametrize("name", ["a.zip", "a.npz"])
+def test_a_damaged_zip_member_is_refused(read, name, method):
+    if not hasattr(zipfile, f"ZIP_{method}"):
+        pytest.skip("Zstandard needs Python 3.14")
+    members = {"a.csv": PATH}
+    if name == "a.npz":
+        sp.save_npz(saved := io.BytesIO(), sp.eye_array(5001, k=1, format="csr"))
+        with zipfile.ZipFile(saved) as archive:
+            members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", getattr(zipfile, f"ZIP_{method}")) as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    whole = packed.getvalue()
+    assert read(whole, name, directed=True).n_edges == 5000
+
+    start = 30 + len(next(iter(members)))  # past the first member's header
+    with pytest.raises(InputError, match=name):
+        read(whole[:start] + b"\xff" * 4 + whole[start + 4 :], name, directed=True)

@@ -5,13 +5,12 @@ they are safe beside other threads and after ``fork``.
 """
 
 import os
-import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -145,12 +144,6 @@ def _after_fork() -> None:
     _pool.cache_clear()
     n_threads.cache_clear()
     single_threaded_blas.forget_other_threads()
-    if sys.version_info < (3, 12):  # A cached property has a lock, which a lost thread may hold.
-        modules = [m for name, m in list(sys.modules.items()) if name.startswith("grdpg_gpu.")]
-        for kind in {k for m in modules for k in vars(m).values() if isinstance(k, type)}:
-            for member in vars(kind).values():
-                if isinstance(member, cached_property):
-                    vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
