@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    from grdpg_gpu.backends.graphs import GraphOps
     from grdpg_gpu.backends.points import PointOps
 
 type Array = Any
@@ -142,10 +143,18 @@ class Backend(ABC):
     xp: Any
     """The array namespace: NumPy or CuPy."""
 
+    batch_size: int
+    """How many values one step of a long loop should take: a cache's worth, or a card's."""
+
     @property
     @abstractmethod
     def points(self) -> PointOps:
         """The steps of k-means and of the Gaussian mixture."""
+
+    @property
+    @abstractmethod
+    def graphs(self) -> GraphOps:
+        """Components, shared neighbours, and the other steps on a graph's entries."""
 
     @abstractmethod
     def working(self, job: str, need_bytes: int = 0) -> AbstractContextManager[None]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.backends import Array, Backend, is_on_device
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.names import as_column
 
@@ -20,3 +20,15 @@ def locate(nodes: Any, names: Any) -> np.ndarray:
     matches, found = pc.index_in(wanted, value_set=known), np.full(len(wanted), -1)
     found[arrow.to_numpy(matches.is_valid())] = arrow.to_numpy(matches.drop_null())
     return found
+
+
+def locate_on(backend: Backend, nodes: Any, names: Any) -> Array:
+    """As ``locate``, on the backend. Integer nodes that are on a GPU do not leave it."""
+    if is_on_device(nodes) and nodes.dtype.kind == "i":
+        wanted = names if is_on_device(names) else np.asarray(names)
+        if wanted.dtype.kind == "i" and wanted.ndim == 1:
+            xp, nodes, wanted = backend.xp, backend.asarray(nodes), backend.asarray(wanted)
+            order = xp.argsort(nodes)
+            found = order[xp.minimum(nodes[order].searchsorted(wanted), len(nodes) - 1)]
+            return xp.where(nodes[found] == wanted, found, -1)
+    return backend.asarray(locate(nodes, names), np.int64)

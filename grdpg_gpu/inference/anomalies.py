@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Backend
+from grdpg_gpu.backends import Backend, get_backend
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
@@ -122,11 +122,14 @@ def anomalies(
     """
     check_tests(model, combiner, bool(waiting_time or volume), n_components)
     log = read_events(events, split=split, **directed_by_default(options))
-    whole = History.of(log, backend, random_state)
-    time = whole.split_time(split, options.get("date_order"))
-    training = whole.cut(time)[0]
+    # The Dirichlet model sends its own counts to the backend, and needs no more of this.
+    whole = History.of(log, "cpu" if model == "dirichlet" else backend, random_state)
+    chosen = get_backend(backend, len(whole)) if model == "dirichlet" else whole.backend
     random = np.random.default_rng([random_state, 4]) if randomized else None
-    with whole.backend.working("rank the hosts"):
+    with chosen.working("rank the hosts"):
+        time = whole.split_time(split, options.get("date_order"))
+        training = whole.cut(time)[0]
+        is_new = ~training.backend.to_host(training.seen[0])
         if model == "embedding":
             n_components = n_components or training.dimension
         volume = model == "embedding" if volume is None else volume
@@ -134,7 +137,7 @@ def anomalies(
         tests = Battery(n_components, combiner, waiting_time, volume, random)
         notes, expected = [], None
         if model == "dirichlet":
-            scores, raw = _dirichlet(log, whole, time, tests)
+            scores, raw = _dirichlet(chosen, log, whole, time, tests)
             log_p = raw.by_source(combine, combiner)
             log_p = among_themselves(log_p) if calibrate else log_p
         else:
@@ -150,9 +153,9 @@ def anomalies(
     order = np.lexsort((-scores.counts, log_p))
     return Anomalies(
         log.nodes[scores.sources[order]], log_p[order], scores.counts[order],
-        None if expected is None else expected[order], ~training.seen[0][scores.sources[order]],
+        None if expected is None else expected[order], is_new[scores.sources[order]],
         None if bounds is None else bounds[order], _ranked_edges(whole, scores, order), time, model,
-        n_components, calibrate, whole.backend.name, tuple(notes),
+        n_components, calibrate, chosen.name, tuple(notes),
     )  # fmt: skip
 
 
@@ -175,7 +178,9 @@ def directed_by_default(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"directed": True} if undecided else options
 
 
-def _dirichlet(log: Events, whole: History, time: float, tests: Battery) -> tuple[Scores, Scores]:
+def _dirichlet(
+    backend: Backend, log: Events, whole: History, time: float, tests: Battery
+) -> tuple[Scores, Scores]:
     """The scores of the new pairs, and of all that are active after the split, which count."""
 
     def arcs(events: Events) -> Records:
@@ -189,7 +194,7 @@ def _dirichlet(log: Events, whole: History, time: float, tests: Battery) -> tupl
             f"time before the log is read. Give --split {log.spell(time)}."
         )
     past, later = arcs(log.between(until=time)), arcs(log.between(time))
-    log_p = dirichlet_log_p(past, later, log.shape, tests.draws(len(later.rows)))
+    log_p = dirichlet_log_p(backend, past, later, log.shape, tests.draws(len(later.rows)))
     active = Scores(later.rows, later.columns, later.first, log_p, np.flatnonzero(whole.degrees(0)))
     new = ~np.isin(later.keys, past.keys)
     return Scores._make([*(part[new] for part in active[:4]), active.sources]), active

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.inference import regression
-from grdpg_gpu.inference.history import History, among
+from grdpg_gpu.inference.history import History, drawn
 from grdpg_gpu.inference.neighbors import Neighbors
 
 type Scorer = Callable[[Array, Array], Array]
@@ -15,6 +16,7 @@ type Scorer = Callable[[Array, Array], Array]
 
 HELD_OUT = 0.2
 _LARGE = 500_000  # pairs
+_NUMBERS_PER_PAIR = 16
 _MOST_POSITIVES = 30_000
 _NEGATIVES_PER_POSITIVE = 5
 _MEMORIES = {"recent": 0.2, "latest": 0.03}
@@ -25,24 +27,21 @@ _PRIOR = {"degree": 0.5, "source degree": 0.5, "target degree": 0.5, "embedding"
 _PRIOR |= {"shared neighbours": 1.0, "reverse edge": 1.0}
 
 
-def score_pairs(
-    backend: Backend, scorer: Scorer, rows: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    """Apply a scorer to host arrays, a piece at a time."""
-    step = 1 << (15 if backend.name == "cpu" else 21)
+def score_pairs(backend: Backend, scorer: Scorer, rows: Array, columns: Array) -> Array:
+    """Apply a scorer a batch at a time."""
+    step = backend.batch_size // _NUMBERS_PER_PAIR
 
-    def piece(start: int) -> np.ndarray:
+    def batch(start: int) -> Array:
         ends = (backend.asarray(end[start : start + step], np.int64) for end in (rows, columns))
-        return backend.to_host(scorer(*ends))
+        return scorer(*ends)
 
-    return np.concatenate([np.zeros(0), *backend.map(piece, range(0, len(rows), step))])
+    batches = backend.map(batch, range(0, len(rows), step))
+    return backend.xp.concatenate([backend.xp.zeros(0), *batches])
 
 
 def product(backend: Backend, left: Array, right: Array) -> Scorer:
-    """Inner products. Pieces are too small to share among threads again."""
-    if backend.name == "cpu":
-        return lambda i, j: np.einsum("ij,ij->i", left.take(i, 0), right.take(j, 0)).astype(float)
-    return lambda i, j: backend.pair_scores(left, right, i, j)
+    """Inner products."""
+    return partial(backend.graphs.batch_scores, left, right)
 
 
 class Evidence:
@@ -60,24 +59,22 @@ class Evidence:
             sides = (backend.asarray(side[:, kept]) for side in (self.left, self.right))
             self._products[name] = product(backend, *sides)
         self.neighbors = None if history.origin.bipartite else Neighbors(history)
-        self.popularity = [backend.asarray(history.degrees(side) + 0.5) for side in (0, 1)]
+        self.popularity = [history.degrees(side) + 0.5 for side in (0, 1)]
         self.total = float(self.popularity[1].sum())
         self.traits = [self._traits(side) for side in (0, 1)]
-        self._reversed = None
-        if history.origin.directed:
-            self._reversed = backend.asarray(np.sort(history.columns << 32 | history.rows))
+        self._replies = history.replies if history.origin.directed else None
 
     def _traits(self, side: int) -> dict[str, Array]:
-        history, traits = self.history, {}
+        history, xp, traits = self.history, self.history.backend.xp, {}
         role = "" if history.symmetric else ("source ", "target ")[side]
         for way, end in {"": side, "reverse ": 1 - side}.items():
             if not way or history.origin.directed:
-                traits[f"{role}{way}degree"] = np.log(history.degrees(end) + _FLOORS["degree"])
+                traits[f"{role}{way}degree"] = xp.log(history.degrees(end) + _FLOORS["degree"])
                 for name, memory in _MEMORIES.items() if history.timed else ():
-                    traits[f"{role}{way}{name} activity"] = np.log(
+                    traits[f"{role}{way}{name} activity"] = xp.log(
                         history.degrees(end, memory) + _FLOORS["activity"]
                     )
-        return {name: history.backend.asarray(trait) for name, trait in traits.items()}
+        return traits
 
     def of_pairs(self, rows: Array, columns: Array) -> dict[str, Array]:
         """The features that are not a sum of one term for each end."""
@@ -91,8 +88,8 @@ class Evidence:
             shared = self.neighbors.adamic_adar(rows, columns)
             features["shared neighbours"] = xp.log1p(4 * shared)
             features["any shared neighbour"] = (shared > 0).astype(np.float64)
-        if self._reversed is not None:
-            features["reverse edge"] = among(xp, self._reversed, rows << 32 | columns).astype(float)
+        if self._replies:
+            features["reverse edge"] = self._replies.holds(rows, columns).astype(float)
         return features
 
     def table(self, rows: Array, columns: Array) -> dict[str, Array]:
@@ -118,7 +115,7 @@ class Blend:
         earlier, later = history.cut(history.time_at(1 - HELD_OUT))
         if not len(earlier):  # Every pair has one time, so hold pairs out at random.
             order = np.random.default_rng([history.seed, 1]).permutation(len(history))
-            n_held = int(HELD_OUT * len(history))
+            order, n_held = history.backend.asarray(order), int(HELD_OUT * len(history))
             earlier, later = history.part(order[n_held:]), history.part(order[:n_held])
         weights = _fitted_weights(
             Evidence(earlier, *dimensions), *labelled(history, earlier, later, _MOST_POSITIVES)
@@ -134,15 +131,16 @@ class Blend:
             logits += self.weights[name] * feature
         return logits
 
-    def of_strangers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The same on the host, for pairs with an end of −1: a node that has no edge."""
-        evidence, match = self.evidence, 0.25
-        logits = np.full(len(rows), self.weights["intercept"])
+    def of_strangers(self, rows: Array, columns: Array) -> Array:
+        """The same, for pairs with an end of −1: a node that has no edge."""
+        evidence, xp, match = self.evidence, self.evidence.history.backend.xp, 0.25
+        logits = xp.full(len(rows), self.weights["intercept"])
         for side, ends in enumerate((rows, columns)):
             floors = {name: name.rpartition(" ")[2] for name in evidence.traits[side]}
             bare = sum(self.weights[name] * np.log(_FLOORS[kind]) for name, kind in floors.items())
-            logits += np.append(evidence.history.backend.to_host(self.own[side]), bare)[ends]
-            match *= np.log(np.append(evidence.history.degrees(side), 0) + _FLOORS["degree"])[ends]
+            logits += xp.where(ends < 0, float(bare), self.own[side][ends])
+            degrees = xp.where(ends < 0, 0.0, evidence.history.degrees(side)[ends])
+            match = match * xp.log(degrees + _FLOORS["degree"])
         return logits + self.weights["degree match"] * match
 
 
@@ -162,43 +160,44 @@ def labelled(
     later: History,
     most: int,
     per_positive: int = _NEGATIVES_PER_POSITIVE,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[float, float]]:
+) -> tuple[Array, Array, Array, tuple[float, float]]:
     """Sample the new pairs of nodes that ``earlier`` has seen, and the pairs that never appear.
 
     Returns rows, columns, whether each appeared, and how many there are of each kind in all.
     """
-    random = np.random.default_rng([whole.seed, 2])
+    backend, xp, random = whole.backend, whole.backend.xp, np.random.default_rng([whole.seed, 2])
     allowed = [seen & role for seen, role in zip(earlier.seen, whole.roles, strict=True)]
-    new = np.flatnonzero(allowed[0][later.rows] & allowed[1][later.columns])
-    chosen = new if len(new) <= most else np.sort(random.choice(new, most, replace=False))
-    sources, targets = map(np.flatnonzero, allowed)
+    new = xp.flatnonzero(allowed[0][later.rows] & allowed[1][later.columns])
+    chosen = new[drawn(backend, random, len(new), min(len(new), most))]
+    sources, targets = map(xp.flatnonzero, allowed)
     n_pairs, n_wanted = len(sources) * len(targets), max(per_positive * len(chosen), 5000)
-    n_absent = n_pairs - whole.taken[sources][:, targets].nnz
+    taken = whole.taken
+    n_absent = n_pairs - int((allowed[0][taken.keys >> 32] & allowed[1][taken.columns]).sum())
     n_draws = min(n_pairs, int(n_wanted * (1 + whole.symmetric) * n_pairs / max(n_absent, 1)))
-    i, j = np.divmod(np.sort(random.choice(n_pairs, n_draws, replace=False)), len(targets))
+    i, j = divmod(drawn(backend, random, n_pairs, n_draws), len(targets))
     rows, columns = sources[i], targets[j]
-    absent = (whole.taken[rows, columns] == 0) & ((rows < columns) | (not whole.symmetric))
+    absent = ~taken.holds(rows, columns) & ((rows < columns) | (not whole.symmetric))
     return (
-        np.concatenate([later.rows[chosen], rows[absent]]),
-        np.concatenate([later.columns[chosen], columns[absent]]),
-        np.repeat([True, False], [len(chosen), absent.sum()]),
+        xp.concatenate([later.rows[chosen], rows[absent]]),
+        xp.concatenate([later.columns[chosen], columns[absent]]),
+        xp.arange(len(chosen) + int(absent.sum())) < len(chosen),
         (len(new), n_absent / (1 + whole.symmetric)),
     )
 
 
 def _fitted_weights(
-    evidence: Evidence, rows: np.ndarray, columns: np.ndarray, appeared: np.ndarray,
+    evidence: Evidence, rows: Array, columns: Array, appeared: Array,
     totals: tuple[float, float],
 ) -> dict[str, float]:  # fmt: skip
     backend = evidence.history.backend
-    table = evidence.table(backend.asarray(rows), backend.asarray(columns))
-    features = np.array([backend.to_host(feature) for feature in table.values()])
+    table, n_appeared = evidence.table(rows, columns), int(appeared.sum())
+    features = backend.xp.stack(list(table.values()))
     # The prior's intercept gives a typical pair the sample's odds, even if one kind is missing.
-    odds = (appeared.sum() + 0.5) / ((~appeared).sum() + 0.5)
+    odds = (n_appeared + 0.5) / (len(appeared) - n_appeared + 0.5)
     prior = np.array([_PRIOR.get(name, 0.0) for name in table])
-    prior[0] = np.log(odds) - (prior @ features).sum() / max(len(rows), 1)
+    prior[0] = np.log(odds) - float((backend.asarray(prior) @ features).sum()) / max(len(rows), 1)
     weights = prior
-    if 0 < appeared.sum() < len(appeared):
+    if 0 < n_appeared < len(appeared):
         weights = regression.fit(
             features, regression.logistic(appeared.astype(float)), prior, _RIDGE
         )

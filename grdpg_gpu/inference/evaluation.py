@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from grdpg_gpu.backends import Array
 from grdpg_gpu.embedding import embed
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.errors import InputError
@@ -48,9 +49,9 @@ def roc_curve(scores: np.ndarray, appeared: np.ndarray) -> tuple[np.ndarray, np.
 
 def evaluate(
     whole: History, time: float, n_components: int | None, matrix: str, k: int
-) -> tuple[np.ndarray, np.ndarray, Evaluation, Blend]:
+) -> tuple[Array, Array, Evaluation, Blend]:
     """Return the sampled rows and columns, the evaluation, and the blend that was fitted."""
-    earlier, later = whole.cut(time)
+    backend, xp, (earlier, later) = whole.backend, whole.backend.xp, whole.cut(time)
     rows, columns, appeared, (n_new, _) = labelled(whole, earlier, later, _MOST_POSITIVES)
     if appeared.all() or not appeared.any():
         lack = "no" if not appeared.any() else "every"
@@ -60,19 +61,22 @@ def evaluate(
         )
     blend = Blend.fit(earlier, n_components)
     scorers = {"blend": blend} | _rivals(blend, n_components, matrix)
-    scores = {name: score_pairs(whole.backend, f, rows, columns) for name, f in scorers.items()}
-    roc = {name: roc_curve(values, appeared) for name, values in scores.items()}
-
-    gainers = np.concatenate([rows[appeared], columns[appeared]][: 1 + whole.symmetric])
-    sources, precision = some_sources(whole, np.unique(gainers), _PRECISION_SOURCES), {}
-    known = whole.backend.asarray(earlier.seen[1] & whole.roles[1])
+    gainers = xp.concatenate([rows[appeared], columns[appeared]][: 1 + whole.symmetric])
+    sources, precision = some_sources(whole, xp.unique(gainers), _PRECISION_SOURCES), {}
+    known = earlier.seen[1] & whole.roles[1]
     for name, scorer in scorers.items():
 
-        def among_known(i: np.ndarray, j: np.ndarray, scorer: Scorer = scorer) -> np.ndarray:
-            return whole.backend.xp.where(known[j], scorer(i, j), -np.inf)
+        def among_known(i: Array, j: Array, scorer: Scorer = scorer) -> Array:
+            return xp.where(known[j], scorer(i, j), -np.inf)
 
         i, j, _ = best_of_all(earlier, among_known, sources, k)
-        precision[name] = float((whole.taken[i, j] != 0).mean()) if len(i) else 0.0
+        precision[name] = float(whole.taken.holds(i, j).mean()) if len(i) else 0.0
+
+    appeared = backend.to_host(appeared)
+    scores = {
+        name: backend.to_host(score_pairs(backend, f, rows, columns)) for name, f in scorers.items()
+    }
+    roc = {name: roc_curve(values, appeared) for name, values in scores.items()}
     auc = {name: float(np.trapezoid(true, false)) for name, (false, true) in roc.items()}
     counts = len(earlier), int(n_new), len(later) - int(n_new)
     return rows, columns, Evaluation(auc, roc, precision, k, scores, appeared, *counts), blend

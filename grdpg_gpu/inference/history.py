@@ -4,35 +4,32 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Sparse, get_backend
+from grdpg_gpu.backends import Array, Backend, get_backend
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.events import Events
+from grdpg_gpu.inference.pairs import PairSet
 from grdpg_gpu.readers.times import Time, split_share, to_time
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _ROUGH = 1e-2  # Scores are noisier than this.
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Each pair stands once, on the host. Without times, pairs are in a random order."""
+    """Each pair stands once, on the backend. Without times, pairs are in a random order."""
 
     origin: Events | Graph
     backend: Backend
-    rows: np.ndarray
-    columns: np.ndarray
-    times: np.ndarray
+    rows: Array
+    columns: Array
+    times: Array
     shape: tuple[int, int]
     seed: int
 
@@ -40,19 +37,22 @@ class History:
     def of(cls, log: Events | Graph, backend: str | Backend, seed: int) -> History:
         if isinstance(log, Events):
             pairs, shape = log.pairs(), log.shape
-            rows, columns, times = pairs.rows, pairs.columns, pairs.first
-            chosen = get_backend(backend, len(rows) * (1 + log.symmetric))
+            chosen = get_backend(backend, len(pairs.rows) * (1 + log.symmetric))
         else:
-            entries, shape = log.to_scipy().tocoo(), log.adjacency.shape
-            kept = entries.row < entries.col if log.symmetric else entries.row != entries.col
-            rows, columns = entries.row[kept | log.bipartite], entries.col[kept | log.bipartite]
-            times = np.random.default_rng([seed, 0]).permutation(len(rows)).astype(np.float64)
-            chosen = log.backend if backend == "auto" else get_backend(backend, entries.nnz)
-        if not len(rows):
-            raise InputError("There are no edges between two different nodes to learn from.")
-        order = np.argsort(times, kind="stable" if isinstance(log, Events) else None)
-        rows, columns = rows[order].astype(np.int64), columns[order].astype(np.int64)
-        return cls(log, chosen, rows, columns, times[order], shape, seed)
+            shape = log.adjacency.shape
+            chosen = log.backend if backend == "auto" else get_backend(backend, log.n_entries)
+        with chosen.working("order the pairs"):
+            if isinstance(log, Events):
+                rows, columns, times = map(chosen.asarray, (pairs.rows, pairs.columns, pairs.first))
+                order = chosen.xp.argsort(times, kind="stable")
+                rows, columns, times = rows[order], columns[order], times[order]
+            else:
+                rows, columns = _shuffled_pairs(log.on(chosen), seed)
+                times = chosen.xp.arange(len(rows), dtype=np.float64)
+            if not len(rows):
+                raise InputError("There are no edges between two different nodes to learn from.")
+            rows, columns = rows.astype(np.int64), columns.astype(np.int64)
+        return cls(log, chosen, rows, columns, times, shape, seed)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,12 +65,11 @@ class History:
     def symmetric(self) -> bool:
         return self.origin.symmetric
 
-    @cached_property
-    def names(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the rows and of the columns."""
+    @property
+    def names(self) -> tuple[Array, Array]:
+        """Those of the rows and of the columns, on the GPU if the input was."""
         log = self.origin
-        sides: Any = log.nodes, log.right_nodes if log.bipartite else log.nodes
-        return on_host(sides[0]), on_host(sides[1])
+        return log.nodes, log.right_nodes if log.bipartite else log.nodes
 
     def part(self, chosen: Any) -> History:
         ends = {name: getattr(self, name)[chosen] for name in ("rows", "columns", "times")}
@@ -78,12 +77,12 @@ class History:
 
     def cut(self, time: float) -> tuple[History, History]:
         """The pairs that appeared before this time, and the rest."""
-        at = int(np.searchsorted(self.times, time))
+        at = int(self.times.searchsorted(self.backend.xp.full(1, time))[0])
         return self.part(slice(at)), self.part(slice(at, None))
 
     def time_at(self, share: float) -> float:
         """When this share of the pairs had appeared; after the first of them, if possible."""
-        n_first = int(np.searchsorted(self.times, self.times[0], "right"))
+        n_first = int(self.times.searchsorted(self.times[:1], "right")[0])
         return float(self.times[min(max(round(share * len(self)), n_first), len(self) - 1)])
 
     def split_time(self, split: Time, date_order: str | None = None) -> float:
@@ -110,11 +109,11 @@ class History:
         return time
 
     @cached_property
-    def arcs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def arcs(self) -> tuple[Array, Array, Array]:
         """Rows, columns and times, with an undirected pair in both directions."""
         if not self.symmetric:
             return self.rows, self.columns, self.times
-        ends = np.column_stack([self.rows, self.columns])
+        ends = self.backend.xp.stack([self.rows, self.columns], axis=1)
         return ends.ravel(), ends[:, ::-1].ravel(), self.times.repeat(2)
 
     @cached_property
@@ -127,32 +126,37 @@ class History:
         )  # fmt: skip
 
     @cached_property
-    def taken(self) -> csr_array:
+    def taken(self) -> PairSet:
         """The pairs that cannot be new: the edges, and each node with itself."""
-        from scipy.sparse import eye_array
+        xp = self.backend.xp
+        loops = xp.arange(0 if self.origin.bipartite else self.shape[0])
+        rows, columns = (xp.concatenate([ends, loops]) for ends in self.arcs[:2])
+        return PairSet.of(self.backend, rows, columns, self.shape)
 
-        edges = self.graph.to_scipy()
-        return edges if self.origin.bipartite else edges + eye_array(self.shape[0], format="csr")
+    @cached_property
+    def replies(self) -> PairSet:
+        """The reverse of each pair of a directed graph."""
+        return PairSet.of(self.backend, self.columns, self.rows, self.shape)
 
-    def degrees(self, side: int, memory: float | None = None) -> np.ndarray:
+    def degrees(self, side: int, memory: float | None = None) -> Array:
         """Count each row's (0) or column's (1) pairs.
 
         With ``memory``, a pair's count falls by e each time that share of all pairs follows it.
         """
         times, weights = self.arcs[2], None
         if memory is not None and self.timed and len(times):
-            ages = 1 - np.searchsorted(times, times, "right") / len(times)
-            weights = np.exp(-ages / memory)
-        return np.bincount(self.arcs[side], weights, self.shape[side]).astype(np.float64)
+            ages = 1 - times.searchsorted(times, "right") / len(times)
+            weights = self.backend.xp.exp(-ages / memory)
+        return self.backend.graphs.group_sums(self.arcs[side], weights, self.shape[side])
 
     @cached_property
-    def seen(self) -> tuple[np.ndarray, np.ndarray]:
+    def seen(self) -> tuple[Array, Array]:
         """Which rows and which columns are nodes with an edge."""
         rows, columns = self.degrees(0) > 0, self.degrees(1) > 0
         return (rows, columns) if self.origin.bipartite else (rows | columns, rows | columns)
 
     @cached_property
-    def roles(self) -> tuple[np.ndarray, np.ndarray]:
+    def roles(self) -> tuple[Array, Array]:
         """Which rows can be sources and which columns targets.
 
         Any can, unless no node is both: then the graph is bipartite in all but name.
@@ -160,7 +164,7 @@ class History:
         sends, receives = self.degrees(0) > 0, self.degrees(1) > 0
         if self.origin.directed and not (sends & receives).any():
             return sends, receives
-        return np.ones_like(sends), np.ones_like(receives)
+        return self.backend.xp.ones_like(sends), self.backend.xp.ones_like(receives)
 
     @cached_property
     def dimension(self) -> int:
@@ -171,14 +175,32 @@ class History:
         """Left and right factors of the regularized embedding, and its eigenvalues."""
         count = min(n_components, *self.shape)
         found = embed(self.graph, count, matrix="regularized", tol=_ROUGH, random_state=self.seed)
-        return *factors(found), found.eigenvalues
+        return *factors(found), on_host(found.eigenvalues)
 
-    def output(self, array: np.ndarray) -> Array:
-        """Hand numbers over on the GPU if the input was there."""
-        if not getattr(self.origin, "on_device", False) or array.dtype.kind not in "biuf":
-            return array
-        with self.backend.working("hold the result"):
-            return self.backend.asarray(array)
+    def output(self, array: Array) -> Array:
+        """Hand numbers over on the GPU if the input was there, and otherwise as NumPy."""
+        on_device = getattr(self.origin, "on_device", False)
+        return self.backend.asarray(array) if on_device else self.backend.to_host(array)
+
+    def named(self, side: int, nodes: Array) -> Array:
+        """The names of some rows (0) or columns (1), as results hold them."""
+        names = self.names[side]
+        if getattr(self.origin, "on_device", False) and names.dtype.kind in "biuf":
+            return self.backend.asarray(names)[nodes]
+        return on_host(names)[self.backend.to_host(nodes.astype(np.int32))]
+
+
+def _shuffled_pairs(graph: Graph, seed: int) -> tuple[Array, Array]:
+    """The order is drawn on the host, so that one seed means the same on every backend."""
+    backend, xp = graph.backend, graph.backend.xp
+    columns, rows = graph.adjacency.columns, graph.adjacency.rows(xp)
+    if not graph.bipartite:
+        kept = xp.flatnonzero(rows < columns if graph.symmetric else rows != columns)
+        rows, columns = rows[kept], columns[kept]
+    turns = np.random.default_rng([seed, 0]).permutation(len(rows))
+    order = xp.empty(len(rows), np.int64)
+    order[backend.asarray(turns, graph.adjacency.offsets.dtype)] = xp.arange(len(rows))
+    return rows[order], columns[order]
 
 
 def factors(embedding: Embedding) -> tuple[Array, Array]:
@@ -195,25 +217,9 @@ def factors(embedding: Embedding) -> tuple[Array, Array]:
         return backend.asarray(left, np.float32), backend.asarray(right, np.float32)
 
 
-def on_backend(backend: Backend, matrix: csr_array) -> Sparse:
-    return Sparse(matrix.indptr, matrix.indices, None, matrix.shape).converted(backend.asarray)
-
-
-def entries_of(xp: Any, offsets: Array, rows: Array) -> tuple[Array, Array]:
-    """For every entry of these rows: the position of its row in ``rows``, and its own number."""
-    ends = xp.zeros(len(rows) + 1, np.int64)
-    ends[1:] = xp.cumsum(offsets[rows + 1] - offsets[rows])
-    steps = xp.arange(int(ends[-1]))
-    owners = Sparse(ends, steps, None, (len(rows), 0)).rows(xp) if len(steps) else steps
-    return owners, steps + (offsets[rows] - ends[:-1])[owners]
-
-
-def among(xp: Any, ordered: Array, values: Array) -> Array:
-    """Whether each value is in a sorted array that is not empty."""
-    return ordered[xp.minimum(xp.searchsorted(ordered, values), len(ordered) - 1)] == values
-
-
-def spans(costs: np.ndarray, budget: int) -> list[slice]:
-    """Cut items into runs that each cost about ``budget``."""
-    cuts = [0, *(np.flatnonzero(np.diff(np.cumsum(costs) // budget)) + 1).tolist(), len(costs)]
-    return [slice(*ends) for ends in pairwise(cuts) if ends[0] < ends[1]]
+def drawn(backend: Backend, random: np.random.Generator, n: int, count: int) -> Array:
+    """``count`` distinct numbers under ``n``, sorted, on the backend."""
+    if count == n:
+        return backend.xp.arange(n)
+    numbers = np.sort(random.choice(n, count, replace=False))
+    return backend.asarray(numbers, np.int32 if n < 2**31 else np.int64).astype(np.int64)

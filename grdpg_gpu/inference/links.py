@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
-from grdpg_gpu.graph.lookup import locate
+from grdpg_gpu.graph.lookup import locate_on
 from grdpg_gpu.inference.blend import Blend, product, score_pairs
 from grdpg_gpu.inference.evaluation import Evaluation, evaluate
 from grdpg_gpu.inference.history import History, factors
@@ -182,11 +183,12 @@ def _top(
 
 
 def _given(result: Links, history: History, n_components: int | None, pairs: Any) -> Links:
-    rows, columns = map(locate, history.names, pairs)
+    backend, xp = history.backend, history.backend.xp
+    rows, columns = map(partial(locate_on, backend), history.names, pairs)
     unknown, blend = (rows < 0) | (columns < 0), Blend.fit(history, n_components)
-    logits = score_pairs(history.backend, blend, rows.clip(0), columns.clip(0))
+    logits = score_pairs(backend, blend, xp.maximum(rows, 0), xp.maximum(columns, 0))
     logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
-    sends, receives = (np.append(role, True) for role in history.roles)
+    sends, receives = (xp.append(role, True) for role in history.roles)
     apart = (rows != columns) | unknown | history.origin.bipartite
     scores = history.output(_chances(logits) * (sends[rows] & receives[columns] & apart))
     return replace(
@@ -199,28 +201,25 @@ def _given_bare(embedding: Embedding, pairs: Any) -> Links:
     """This needs no edge, so a saved embedding will do."""
     graph, backend = embedding.graph, embedding.graph.backend
     names = graph.nodes, graph.right_nodes if graph.bipartite else graph.nodes
-    rows, columns = map(locate, names, pairs)
-    unknown = (rows < 0) | (columns < 0)
     with backend.working("score the pairs"):
-        scorer = product(backend, *factors(embedding))
-        scores = np.where(unknown, 0, score_pairs(backend, scorer, rows.clip(0), columns.clip(0)))
-        scores = graph.output(backend.asarray(scores))
-    return Links(pairs[0], pairs[1], scores, "grdpg", backend.name, notes=_note_on(unknown))
+        xp, scorer = backend.xp, product(backend, *factors(embedding))
+        rows, columns = map(partial(locate_on, backend), names, pairs)
+        unknown = (rows < 0) | (columns < 0)
+        scores = score_pairs(backend, scorer, xp.maximum(rows, 0), xp.maximum(columns, 0))
+        scores, notes = graph.output(xp.where(unknown, 0.0, scores)), _note_on(unknown)
+    return Links(pairs[0], pairs[1], scores, "grdpg", backend.name, notes=notes)
 
 
-def _note_on(unknown: np.ndarray) -> tuple[str, ...]:
-    note = f"Pairs with a node that the graph lacks, scored as having no edges: {unknown.sum():,}."
-    return (note,) if unknown.any() else ()
+def _note_on(unknown: Array) -> tuple[str, ...]:
+    count = int(unknown.sum())
+    note = f"Pairs with a node that the graph lacks, scored as having no edges: {count:,}."
+    return (note,) if count else ()
 
 
-def _chances(logits: np.ndarray) -> np.ndarray:
+def _chances(logits: Array) -> Array:
     return np.exp(-np.logaddexp(0, -logits))
 
 
-def _named(
-    result: Links, history: History, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray
-) -> Links:
-    sources, targets, scores = map(
-        history.output, (history.names[0][rows], history.names[1][columns], scores)
-    )
-    return replace(result, sources=sources, targets=targets, scores=scores)
+def _named(result: Links, history: History, rows: Array, columns: Array, scores: Array) -> Links:
+    sources, targets = history.named(0, rows), history.named(1, columns)
+    return replace(result, sources=sources, targets=targets, scores=history.output(scores))

@@ -4,27 +4,32 @@ from collections.abc import Callable
 
 import numpy as np
 
-type Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+from grdpg_gpu.backends import Array
+from grdpg_gpu.geometry.arrays import home
+
+type Likelihood = Callable[[Array], tuple[float, Array, Array]]
 """From linear predictors: a concave log-likelihood, its slope in each, and minus its curvature."""
 
 _FAR = 3.0  # One step tells nothing of what lies further.
 
 
-def fit(
-    features: np.ndarray, likelihood: Likelihood, prior: np.ndarray, ridge: float
-) -> np.ndarray:
-    """Newton's method on (features, cases), pulled towards ``prior``; the first feature is 1."""
-    pull = _pull(features, ridge)
+def fit(features: Array, likelihood: Likelihood, prior: np.ndarray, ridge: float) -> np.ndarray:
+    """Newton's method on (features, cases), pulled towards ``prior``; the first feature is 1.
 
-    def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    The cases stay on their backend. Only the weights, gradient and Hessian are on the host.
+    """
+    backend, pull = home(features), _pull(features, ridge)
+
+    def evaluate(weights: np.ndarray) -> tuple[float, Array, Array]:
         with np.errstate(over="ignore", invalid="ignore"):
-            value, slopes, curvatures = likelihood(weights @ features)
-        return value - pull @ (weights - prior) ** 2 / 2, slopes, curvatures
+            value, slopes, curvatures = likelihood(backend.asarray(weights) @ features)
+        return float(value) - pull @ (weights - prior) ** 2 / 2, slopes, curvatures
 
     weights, (value, slopes, curvatures) = prior, evaluate(prior)
     for _ in range(50):
-        gradient = features @ slopes - pull * (weights - prior)
-        step = np.linalg.solve((features * curvatures) @ features.T + np.diag(pull), gradient)
+        gradient = backend.to_host(features @ slopes) - pull * (weights - prior)
+        hessian = backend.to_host((features * curvatures) @ features.T) + np.diag(pull)
+        step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-6:
             break
         while not (trial := evaluate(weights + step))[0] >= value:
@@ -47,8 +52,8 @@ def _pull(features: np.ndarray, ridge: float) -> np.ndarray:
     return np.where(np.arange(len(features)) == 0, 1e-3, ridge)
 
 
-def logistic(outcomes: np.ndarray) -> Likelihood:
-    def likelihood(logits: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def logistic(outcomes: Array) -> Likelihood:
+    def likelihood(logits: Array) -> tuple[float, Array, Array]:
         totals = np.logaddexp(0, logits)
         chances = np.exp(logits - totals)
         return outcomes @ logits - totals.sum(), outcomes - chances, chances * (1 - chances)

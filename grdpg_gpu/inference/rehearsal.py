@@ -17,7 +17,7 @@ _TAIL = 10  # Past the tenth most extreme held-out value, counting says too litt
 
 
 class Scores(NamedTuple):
-    """A window's new edges, by source and then by time, and the sources to rank."""
+    """A window's new edges, by source and then by time, and the sources to rank. On the host."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -65,7 +65,7 @@ class Battery:
         """Rehearse on the end of the training time: as long as the test, within reason."""
         latest = training.time_at(1 - min(0.3, 500 / len(training)))
         start = float(np.clip(end - duration, training.time_at(0.6), latest))
-        start = max(start, min((training.times[0] + end) / 2, latest))
+        start = max(start, min((float(training.times[0]) + end) / 2, latest))
         earlier, later = training.cut(start)
         if min(len(earlier), len(later)) < _FEWEST_HELD_OUT:
             return self
@@ -74,7 +74,7 @@ class Battery:
         scores = self._score(training, rates, later, (start, end))
         tests = replace(self, mixture=rates.weights, edge_reference=np.sort(scores.log_p))
         tests = replace(tests, correlation=within_source_correlation(tests.corrected(scores)))
-        masses, traits = self._volumes(training, rates, scores)
+        masses, traits = self._volumes(training, rates)
         if self.with_volume:
             volume = Volume.fit(traits, scores.counts)
             reference = np.sort(volume.test(masses, traits, scores.counts)[1])
@@ -87,7 +87,7 @@ class Battery:
         rates = Rates.of(earlier, whole, self.n_components)
         rates = rates if self.mixture is None else replace(rates, weights=self.mixture)
         scores = self._score(whole, rates, later, (start, end))
-        log_p, expected = self._hosts(scores, *self._volumes(whole, rates, scores))
+        log_p, expected = self._hosts(scores, *self._volumes(whole, rates))
         return scores, _no_smaller(log_p, self.host_reference), expected
 
     def corrected(self, scores: Scores) -> Scores:
@@ -96,21 +96,25 @@ class Battery:
     def _score(
         self, whole: History, rates: Rates, later: History, span: tuple[float, float]
     ) -> Scores:
-        order = np.argsort(later.arcs[0], kind="stable")
+        backend, xp = whole.backend, whole.backend.xp
+        order = xp.argsort(later.arcs[0], kind="stable")
         rows, columns, times = (part[order] for part in later.arcs)
         if not len(rows):
-            p = np.ones(0)
+            p = xp.ones(0)
         elif self.waiting_time:
             p = rates.waiting_p(rows, columns, times, span)
         else:
             p = rates.destination_p(rows, columns, self.draws(len(rows)))
-        return Scores(rows, columns, times, np.log(p), np.flatnonzero(whole.degrees(0)))
+        rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+        found = rows, columns, times, xp.log(p), xp.flatnonzero(whole.degrees(0))
+        return Scores(*map(backend.to_host, found))
 
-    def _volumes(self, whole: History, rates: Rates, scores: Scores) -> tuple[Any, Any]:
+    def _volumes(self, whole: History, rates: Rates) -> tuple[Any, Any]:
         if not self.with_volume:
             return None, None
-        masses = rates.weights @ rates.masses(scores.sources)
-        return masses, traits_of(rates.history, whole, masses, scores.sources)
+        sources = whole.backend.xp.flatnonzero(whole.degrees(0))
+        masses = whole.backend.to_host(rates.totals(sources))
+        return masses, traits_of(rates.history, whole, masses, sources)
 
     def _hosts(self, scores: Scores, masses: Any, traits: Any) -> tuple[np.ndarray, Any]:
         log_p, counts = self.corrected(scores).by_source(combine, self.combiner), scores.counts

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from grdpg_gpu.backends import Array
 from grdpg_gpu.inference import regression
 from grdpg_gpu.inference.history import History
 
@@ -59,20 +60,20 @@ class Volume:
         return means, log_p.clip(max=0)
 
 
-def traits_of(
-    earlier: History, whole: History, masses: np.ndarray, sources: np.ndarray
-) -> np.ndarray:
+def traits_of(earlier: History, whole: History, masses: np.ndarray, sources: Array) -> np.ndarray:
     """Past and recent activity, how much is left to contact, and who else got in touch."""
-    sides = [0, 1] if earlier.origin.directed else [0]
+    to_host, sides = earlier.backend.to_host, [0, 1] if earlier.origin.directed else [0]
     counts = [
-        earlier.degrees(side, memory)[sources] for side in sides for memory in (None, 0.2, 0.03)
+        to_host(earlier.degrees(side, memory)[sources])
+        for side in sides
+        for memory in (None, 0.2, 0.03)
     ]
-    new = ~earlier.seen[0][sources]
+    new = ~to_host(earlier.seen[0][sources])
     traits = np.array([*np.log(np.array(counts) + 0.2), np.log(masses + 1e-2)])
     # A source with no past differs from the average one by its own weight alone.
     traits = (traits - traits[:, ~new].mean(axis=1, keepdims=True)) * ~new
     if earlier.origin.directed:  # A host that is busy in earnest is contacted by new partners too.
-        incoming = (whole.degrees(1) - earlier.degrees(1))[sources]
+        incoming = to_host((whole.degrees(1) - earlier.degrees(1))[sources])
         traits = np.vstack(
             [traits, np.log(incoming + 0.5) - np.log(incoming + 0.5).mean(), incoming == 0]
         )

@@ -8,10 +8,8 @@ from grdpg_gpu.graph import components
 
 @pytest.mark.parametrize("kind", [{}, {"directed": True}, {"bipartite": True}])
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("compiled_from", [0, np.inf])
-def test_components_match_scipy(backend, monkeypatch, kind, seed, compiled_from):
-    monkeypatch.setattr(components, "THREADED_FROM", compiled_from)
-    monkeypatch.setattr(components, "_ENTRIES_AT_ONCE", 70)
+def test_components_match_scipy(backend, monkeypatch, kind, seed):
+    monkeypatch.setattr("grdpg_gpu.backends.graphs._HOOKED_AT_ONCE", 70)
     ends = np.random.default_rng(seed).integers(0, 300, (2, 200))
     graph = Graph.from_edges(*ends, backend=backend, **kind)
     expected = connected_components(graph.symmetrized().to_scipy())[1]

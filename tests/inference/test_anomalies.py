@@ -1,4 +1,5 @@
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,9 +54,7 @@ def test_a_scanner_first_seen_after_the_split_is_ranked(model):
 
 
 @pytest.mark.parametrize("n_components", [None, 3])
-@pytest.mark.parametrize("compiled", [False, True])
-def test_destination_p_values_are_their_definition(backend, n_components, compiled, monkeypatch):
-    monkeypatch.setattr(surprise, "THREADED_FROM", 0 if compiled else np.inf)
+def test_destination_p_values_are_their_definition(backend, n_components):
     random = np.random.default_rng(0)
     sources, times = random.integers(60, size=(2, 900))
     targets = 3 * (20 * random.random(900) ** 2).astype(int) + sources % 3
@@ -63,23 +62,27 @@ def test_destination_p_values_are_their_definition(backend, n_components, compil
     earlier, later = whole.cut(whole.time_at(0.7))
     with backend.working("test"):
         rates = surprise.Rates.of(earlier, whole, n_components)
-        found = rates.destination_p(later.rows, later.columns, 0.5)
-        masses = rates.weights @ rates.masses(np.arange(60))
+        found = backend.to_host(rates.destination_p(later.rows, later.columns, 0.5))
+        masses = backend.to_host(rates.totals(backend.xp.arange(60)))
+        names = "tilts", "appeals", "activity", "gained", "present"
+        host = SimpleNamespace(**{name: backend.to_host(getattr(rates, name)) for name in names})
+        taken, known = (part.graph.to_scipy().toarray() + np.eye(60) for part in (whole, earlier))
+        edges = list(zip(later.rows.tolist(), later.columns.tolist(), strict=True))
         left, right = map(backend.to_host, rates.factors) if n_components else np.zeros((2, 60, 1))
 
     def rate(tilts, appeals):
         w = rates.weights
         scores = (left @ right.T).clip(0) * (w[:2] @ tilts)
-        return scores + np.outer(rates.activity, w[2:6] @ appeals) + w[6] * whole.taken.T.toarray()
+        return scores + np.outer(host.activity, w[2:6] @ appeals) + w[6] * taken.T
 
-    dense, own = rate(rates.tilts, rates.appeals), 1 - 1 / rates.gained.clip(1)
-    without_own = rate(rates.tilts * [own**0, own], rates.appeals * [*[own**0] * 3, own])
-    dense *= rates.present
-    chosen = rates.appeals[0] + 1 / rates.present.sum() if n_components else 1
-    dense[earlier.taken.toarray() > 0] = 0
+    dense, own = rate(host.tilts, host.appeals), 1 - 1 / host.gained.clip(1)
+    without_own = rate(host.tilts * [own**0, own], host.appeals * [*[own**0] * 3, own])
+    dense *= host.present
+    chosen = host.appeals[0] + 1 / host.present.sum() if n_components else 1
+    dense[known > 0] = 0
     assert_allclose(masses, dense.sum(axis=1), rtol=1e-4)
     expected = []
-    for i, j in zip(later.rows, later.columns, strict=True):
+    for i, j in edges:
         dense[i, j] = without_own[i, j]
         oddness = dense[i] / chosen
         tied = np.isclose(oddness, oddness[j], rtol=1e-5, atol=0)
@@ -149,11 +152,11 @@ def test_a_host_that_answers_its_callers_is_not_an_intruder():
     assert intruder == 0 and found.p_values[answerer] > 1e6 * found.p_values[intruder]
 
 
-def test_dirichlet_p_values_are_their_definition():
+def test_dirichlet_p_values_are_their_definition(backend):
     random = np.random.default_rng(0)
     counts = random.poisson(3, (2, 12, 9)) * (random.random((2, 12, 9)) < 0.4)
     past, later = (Records(*np.nonzero(c), None, None, c[c > 0], None) for c in counts)
-    alpha = dirichlet._concentration(counts[0].sum(0), (counts[0] > 0).sum(0))
+    alpha = dirichlet._concentration(np, counts[0].sum(0), (counts[0] > 0).sum(0))
     shares = (counts[0].sum(1) + 0.5) / (counts[0].sum() + 6)
     chances = (alpha * shares[:, None] + counts[0]) / (alpha + counts[0].sum(0))
     ends = zip(later.rows, later.columns, strict=True)
@@ -161,7 +164,7 @@ def test_dirichlet_p_values_are_their_definition():
         [chances[:, j] @ (1 + np.sign(chances[i, j] - chances[:, j])) / 2 for i, j in ends]
     )
     assert_allclose(
-        np.exp(dirichlet.dirichlet_log_p(past, later, (12, 9), 0.5)),
+        np.exp(dirichlet.dirichlet_log_p(backend, past, later, (12, 9), 0.5)),
         1 - (1 - mid_p) ** later.counts,
     )
 

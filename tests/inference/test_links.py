@@ -109,10 +109,8 @@ def test_the_blend_learns_from_recent_activity():
     assert weights["recent activity"] + weights["latest activity"] > 0.5
 
 
-@pytest.mark.parametrize("compiled_from", [0, 10**9])
-def test_adamic_adar_is_its_definition(backend, monkeypatch, compiled_from):
-    monkeypatch.setattr(neighbors, "THREADED_FROM", compiled_from)
-    monkeypatch.setattr(neighbors, "_STEP", 2000)
+def test_adamic_adar_is_its_definition(backend, monkeypatch):
+    monkeypatch.setattr(backend, "batch_size", 2000)
     graph = planted(backend, degree=2, directed=True)
     edges = (graph.to_scipy() + graph.to_scipy().T).toarray() > 0
     ends = [backend.asarray(end) for end in np.indices(edges.shape).reshape(2, -1)]
@@ -210,4 +208,4 @@ def test_the_best_of_each_row_are_exact_though_rounding_ties_them(entries, k):
     rows, scores = np.array([e[0] for e in entries], int), np.array([e[1] for e in entries])
     order = sorted(range(len(rows)), key=lambda at: (rows[at], -scores[at]))
     expected = [at for row in range(8) for at in [i for i in order if rows[i] == row][:k]]
-    assert partners._best(rows, np.arange(len(rows)), scores, k)[1].tolist() == expected
+    assert partners._best(np, rows, np.arange(len(rows)), scores, k)[1].tolist() == expected

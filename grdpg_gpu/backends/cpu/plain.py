@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from grdpg_gpu.backends.cpu.graphs import PlainGraphOps
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.hashing import mix, pair, uniform
 from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Pace, Sparse, Survey
@@ -65,12 +66,17 @@ class PlainLayout(Layout):
 class PlainBackend(Backend):
     name = "cpu"
     xp = np
+    batch_size = 2**19
 
     @cached_property
     def points(self) -> "PointOps":
         from grdpg_gpu.backends.points import PlainPoints
 
         return PlainPoints()
+
+    @cached_property
+    def graphs(self) -> PlainGraphOps:
+        return PlainGraphOps(self)
 
     def working(self, job: str, need_bytes: int = 0) -> AbstractContextManager[None]:
         return single_threaded_blas()

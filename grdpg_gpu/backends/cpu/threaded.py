@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends.cpu import edges
+from grdpg_gpu.backends.cpu.graphs import CompiledGraphOps
 from grdpg_gpu.backends.cpu.plain import PlainBackend
 from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.backends.cpu.tiles import TiledLayout
@@ -23,6 +24,10 @@ class ThreadedBackend(PlainBackend):
         from grdpg_gpu.backends.cpu.points import ThreadedPoints
 
         return ThreadedPoints()
+
+    @cached_property
+    def graphs(self) -> CompiledGraphOps:
+        return CompiledGraphOps(self)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return ordered_map(function, items)

@@ -13,6 +13,7 @@ from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.cuda import edges, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
 from grdpg_gpu.backends.cuda.product import CudaLayout, Panels
+from grdpg_gpu.backends.graphs import GraphOps
 from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
 from grdpg_gpu.errors import OutOfMemoryError
 
@@ -31,6 +32,7 @@ _SLAB = 2**26  # values
 class CudaBackend(Backend):
     name = "cuda"
     xp = cupy
+    batch_size = 2**25
 
     def __init__(self, device: int) -> None:
         self.device = device
@@ -40,6 +42,10 @@ class CudaBackend(Backend):
         from grdpg_gpu.backends.cuda.points import CudaPoints
 
         return CudaPoints()
+
+    @cached_property
+    def graphs(self) -> GraphOps:
+        return GraphOps(self)
 
     @contextmanager
     def working(self, job: str, need_bytes: int = 0) -> Iterator[None]:

@@ -86,6 +86,7 @@ class ndarray:
     T = property(lambda self: wrap(self._data.T))
     mT = property(lambda self: wrap(self._data.mT))
     real = property(lambda self: wrap(self._data.real))
+    imag = property(lambda self: wrap(self._data.imag))
     base = property(lambda self: wrap(self._data.base))
     device = property(lambda self: Device(self._device))
 

@@ -1,0 +1,47 @@
+"""The steps on a graph's entries, on a CPU: by NumPy and SciPy, or compiled."""
+
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends.graphs import GraphOps
+from grdpg_gpu.backends.protocol import Array, Sparse
+
+
+class PlainGraphOps(GraphOps):
+    def group_sums(self, groups: Array, values: Array | None, n_groups: int) -> Array:
+        return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
+
+    def sparse_product(self, a: Sparse, b: Sparse, rows: slice) -> tuple[Array, Array, Array]:
+        found = (_as_scipy(a)[rows] @ _as_scipy(b)).tocoo()
+        return found.row, found.col, found.data
+
+    def batch_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        return np.einsum("ij,ij->i", left.take(rows, 0), right.take(columns, 0)).astype(float)
+
+
+class CompiledGraphOps(PlainGraphOps):
+    def component_roots(self, matrix: Sparse, *, bipartite: bool, symmetric: bool) -> Array:
+        from grdpg_gpu.backends.cpu.forest import lowest_roots
+
+        first = matrix.shape[0] * bipartite
+        n_nodes = first + matrix.shape[1]
+        return lowest_roots(matrix.offsets, matrix.columns, first, n_nodes, symmetric)
+
+    def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
+        from grdpg_gpu.backends.cpu.overlaps import overlaps
+
+        return overlaps(matrix.offsets, matrix.columns, weights, first, second)
+
+    def tail_sums(
+        self, tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array
+    ) -> Array:
+        from grdpg_gpu.backends.cpu.tails import tail_sums
+
+        return tail_sums(tile, activity, appeal, weights, limits)
+
+
+def _as_scipy(matrix: Sparse) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((matrix.values, matrix.columns, matrix.offsets), matrix.shape)

@@ -1,0 +1,128 @@
+"""The steps on a graph's entries that each device does in its own way.
+
+Here they are whole-array operations, which is how a GPU runs them: no entry leaves the backend,
+and no sum depends on the order of atomic additions. ``cpu/graphs.py`` has quicker forms for a CPU.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends.protocol import Array, Backend, Sparse
+
+_HOOKED_AT_ONCE = 1 << 24
+
+
+class GraphOps:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def group_sums(self, groups: Array, values: Array | None, n_groups: int) -> Array:
+        """Sum the values of each group in float64. Without values, count its members."""
+        xp = self.backend.xp
+        if not len(groups):
+            return xp.zeros(n_groups)
+        if values is None:
+            return xp.bincount(groups, minlength=n_groups).astype(np.float64)
+        firsts, found = self._sums_by_key(groups, values)
+        sums = xp.zeros(n_groups)
+        sums[groups[firsts]] = found
+        return sums
+
+    def _sums_by_key(self, keys: Array, values: Array) -> tuple[Array, Array]:
+        """For each distinct key, from 0 up: where it first stands, and the sum of its values."""
+        xp = self.backend.xp
+        if not len(keys):
+            return xp.zeros(0, np.int64), xp.zeros(0)
+        order = xp.argsort(keys, kind="stable")
+        starts = xp.flatnonzero(xp.diff(keys[order].astype(np.int64), prepend=-1))
+        return order[starts], self.backend.run_sums(values[order], xp.append(starts, len(keys)))
+
+    def component_roots(self, matrix: Sparse, *, bipartite: bool, symmetric: bool) -> Array:
+        """Give each node the lowest of its weak component. Bipartite columns follow the rows."""
+        xp, first_column = self.backend.xp, matrix.shape[0] * bipartite
+        roots = xp.arange(first_column + matrix.shape[1], dtype=np.int32)
+        columns = matrix.columns + first_column if bipartite else matrix.columns
+        return join_components(xp, roots, matrix.rows(xp), columns)
+
+    def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
+        """Sum the weights of the columns that rows ``first[i]`` and ``second[i]`` share."""
+        xp = self.backend.xp
+        sizes, sums = xp.diff(matrix.offsets), xp.zeros(len(first))
+        swap = sizes[first] > sizes[second]
+        short, long = xp.where(swap, second, first), xp.where(swap, first, second)
+        keys = matrix.rows(xp).astype(np.int64) << 32 | matrix.columns
+        batches = xp.cumsum(sizes[short], dtype=np.int64) // self.backend.batch_size
+        cuts = (xp.flatnonzero(xp.diff(batches)) + 1).tolist() if len(first) > 1 else []
+        for start, stop in pairwise([0, *cuts, len(first)]):
+            owners, entries = entries_of(xp, matrix.offsets, short[start:stop])
+            columns = matrix.columns[entries]
+            shared = among(xp, keys, long[start:stop][owners] << 32 | columns)
+            sums[start:stop] = self.group_sums(
+                owners[shared], weights[columns[shared]], stop - start
+            )
+        return sums
+
+    def sparse_product(self, a: Sparse, b: Sparse, rows: slice) -> tuple[Array, Array, Array]:
+        """The rows (from 0), columns and values of ``a[rows] @ b``. Both have float64 values.
+
+        Within a row, the column that was reached last comes first, as in SciPy.
+        """
+        xp = self.backend.xp
+        assert a.values is not None and b.values is not None
+        owners, steps = entries_of(xp, a.offsets, xp.arange(*rows.indices(a.shape[0])))
+        step_of, entries = entries_of(xp, b.offsets, a.columns[steps])
+        owners, columns = owners[step_of], b.columns[entries]
+        terms = a.values[steps][step_of] * b.values[entries]
+        firsts, sums = self._sums_by_key(owners.astype(np.int64) << 32 | columns, terms)
+        order = xp.argsort(-firsts)
+        return owners[firsts[order]], columns[firsts[order]], sums[order]
+
+    def batch_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
+        """``Backend.pair_scores`` for one batch, on one thread, to the points' own precision."""
+        return self.backend.pair_scores(left, right, rows, columns)
+
+    def tail_sums(
+        self, tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array
+    ) -> Array:
+        """Sum weight × rate in each row: under each of its two ``limits``, and in all.
+
+        A rate is max(tile, 0) + activity × appeal, or 0 where the tile is −∞. All are float32.
+        """
+        xp = self.backend.xp
+        rates = (xp.maximum(tile, 0) + activity[:, None] * appeal) * (tile > -np.inf)
+        under = ((rates * (rates < limit[:, None])) @ weights for limit in limits)
+        return xp.stack([*under, rates @ weights])
+
+
+def join_components(xp: Any, roots: Array, sources: Array, targets: Array) -> Array:
+    """Hook each root under its lowest neighbouring root, flatten the trees, and repeat."""
+    for start in range(0, len(sources), _HOOKED_AT_ONCE):
+        a, b = (ends[start : start + _HOOKED_AT_ONCE] for ends in (sources, targets))
+        while True:
+            a, b = roots[a], roots[b]
+            apart = xp.flatnonzero(a != b)
+            if not len(apart):
+                break
+            a, b = a[apart], b[apart]
+            xp.minimum.at(roots, xp.maximum(a, b), xp.minimum(a, b))
+            while ((above := roots[roots]) != roots).any():
+                roots = above
+    return roots
+
+
+def entries_of(xp: Any, offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """For every entry of these rows: the position of its row in ``rows``, and its own number."""
+    ends = xp.zeros(len(rows) + 1, np.int64)
+    ends[1:] = xp.cumsum(offsets[rows + 1] - offsets[rows])
+    steps = xp.arange(int(ends[-1]))
+    owners = Sparse(ends, steps, None, (len(rows), 0)).rows(xp) if len(steps) else steps
+    return owners, steps + (offsets[rows] - ends[:-1])[owners]
+
+
+def among(xp: Any, ordered: Array, values: Array) -> Array:
+    """Whether each value is in a sorted array."""
+    if not len(ordered):
+        return xp.zeros(len(values), bool)
+    return ordered[xp.minimum(xp.searchsorted(ordered, values), len(ordered) - 1)] == values
