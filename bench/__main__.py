@@ -16,7 +16,7 @@ BENCHMARKS = {
     "mpi": "memory, speed and traffic of several processes against one",
     "talk": "draw the simulation figures",
     "report": "the report and the plots on a million nodes",
-    "gpu": "the test suite, compute-sanitizer and the benchmark, on a GPU",
+    "gpu": "on a GPU: the tests, compute-sanitizer, and timings beside CuPy",
 }
 DEFAULT = ("quality", "speed", "limits", "points", "job")
 
