@@ -42,16 +42,19 @@ class BlockModel:
         clusters = self._graph.backend.xp.arange(self._k, dtype=np.int32)[:, None]
         return [(side == clusters).astype(np.float32) for side in labels]
 
-    def _count(self, view: _View, members: list[Array], out: Array) -> np.ndarray:
+    def _count(self, view: _View, members: list[Array], out: Array) -> Array:
         """Put each node's neighbours per cluster in ``out``, and return each cluster's."""
         graph = self._graph
         graph.multiply(members[view.other], out, Fused(left=view.scale), transpose=view.transpose)
-        return graph.spaces[view.side].inner_on_host(members[view.side], out)
+        return graph.spaces[view.side].inner(members[view.side], out)
 
     def tables(self, labels: list[Array]) -> list[np.ndarray]:
         """Count the edges from each cluster to each, once for each view."""
-        members, xp = self._one_hot(self._own(labels)), self._graph.backend.xp
-        return [self._count(v, members, xp.empty_like(members[v.side])) for v in self._views]
+        members, backend = self._one_hot(self._own(labels)), self._graph.backend
+        return [
+            backend.to_host(self._count(view, members, backend.xp.empty_like(members[view.side])))
+            for view in self._views
+        ]
 
     def log_likelihood(self, labels: list[Array]) -> float:
         """How much likelier the edges are with these clusters than with degrees alone."""
@@ -63,34 +66,39 @@ class BlockModel:
         return total
 
     def refine(self, labels: list[Array]) -> list[Array]:
-        """Run damped mean-field EM. No cluster is emptied, and the label −1 stays."""
+        """Run damped mean-field EM. No cluster is emptied, and the label −1 stays.
+
+        A round waits for the device once, to learn whether it was the last.
+        """
         backend, xp, k = self._graph.backend, self._graph.backend.xp, self._k
         comm, labels = self._graph.comm, self._own(labels)
         members = self._one_hot(labels)
         counts = [xp.empty_like(members[view.side]) for view in self._views]
-        n_used = self._n_used(labels)
+        n_used, _ = self._progress(labels, labels)
         for _ in range(_MOST_ROUNDS):
             terms: list[list[tuple[Array, Array]]] = [[] for _ in labels]
             for view, out in zip(self._views, counts, strict=True):
                 table = self._count(view, members, out) + 1 / k
-                logs = np.log(table / table.sum(axis=1, keepdims=True))
+                logs = xp.log(table / table.sum(axis=1, keepdims=True))
                 terms[view.side].append((backend.asarray(logs, np.float32), out))
             moved = list(map(partial(_update, backend, comm), labels, members, terms))
-            if self._n_used(moved) < n_used:
+            n_still_used, n_changed = self._progress(labels, moved)
+            if n_still_used < n_used:
                 break
-            n_changed = sum(int((a != b).sum()) for a, b in zip(labels, moved, strict=True))
             labels = moved
-            if comm.total(n_changed) <= _SETTLED * self._graph.n_nodes:
+            if n_changed <= _SETTLED * self._graph.n_nodes:
                 break
         return [space.join(side) for space, side in zip(self._graph.spaces, labels, strict=False)]
 
-    def _n_used(self, labels: list[Array]) -> int:
-        xp = self._graph.backend.xp
-        used = xp.zeros((len(labels), self._k + 1), bool)
-        for row, side in zip(used, labels, strict=True):
-            row[side + 1] = True
-        used = self._graph.backend.to_host(used).astype(np.int64)
-        return int(np.count_nonzero(self._graph.comm.allreduce(used)))
+    def _progress(self, before: list[Array], after: list[Array]) -> tuple[int, int]:
+        """How many labels are in use after a round, and how many nodes it moved."""
+        backend = self._graph.backend
+        facts = backend.xp.zeros((len(after), self._k + 2), np.int64)
+        for row, old, new in zip(facts, before, after, strict=True):
+            row[new + 1] = 1
+            row[-1] = backend.xp.count_nonzero(old != new)
+        facts = self._graph.comm.allreduce(backend.to_host(facts))
+        return int(np.count_nonzero(facts[:, :-1])), int(facts[:, -1].sum())
 
 
 def _update(
@@ -103,7 +111,7 @@ def _update(
     """Move ``members`` half way to the posterior, and return the likeliest clusters."""
     xp, (k, n) = backend.xp, members.shape
     sizes = comm.allreduce(row_sums(backend, members))
-    prior = backend.asarray(np.log(sizes + 1e-30)[:, None], np.float32)
+    prior = backend.asarray(xp.log(sizes + 1e-30)[:, None], np.float32)
     numbers = xp.arange(1, k + 1, dtype=np.float32)[:, None]
     likeliest = xp.empty_like(labels)
 

@@ -57,8 +57,9 @@ def standardize(
     xp, (d, n) = backend.xp, coordinates.shape
     sums, largest = np.zeros(d + 1), 0.0
     if n:
-        sums = np.append(row_sums(backend, coordinates), n)
-        largest = max(float(coordinates.max()), -float(coordinates.min()))
+        extent = xp.maximum(coordinates.max(), -coordinates.min()).reshape(1)
+        found = backend.to_host(xp.concatenate([row_sums(backend, coordinates), extent]))
+        sums, largest = np.append(found[:d], n), float(found[d])
     sums = comm.allreduce(sums)
     if not sums[d] or not np.isfinite(sums).all():
         raise InputError("Cannot cluster: there are no points, or some are NaN or infinite.")
@@ -72,10 +73,10 @@ def standardize(
     return Cloud(backend.asarray(shifted, np.float32), weights, total_weight), origin, unit
 
 
-def row_sums(backend: Backend, vectors: Array) -> np.ndarray:
-    """Sum each vector, to the host. CuPy's own ``sum`` would give each to a single block."""
+def row_sums(backend: Backend, vectors: Array) -> Array:
+    """Sum each vector, in float64. CuPy's own ``sum`` would give each to a single block."""
     ones = backend.xp.ones((1, vectors.shape[1]), vectors.dtype)
-    return backend.to_host(backend.inner(backend.asarray(vectors), ones))[:, 0]
+    return backend.inner(backend.asarray(vectors), ones)[:, 0]
 
 
 def sample_size(k: int) -> int:

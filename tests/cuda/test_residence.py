@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends import get_backend, is_on_device
+from grdpg_gpu.inference import refinement
+from grdpg_gpu.solvers.kmeans import kmeans
 from grdpg_gpu.solvers.krylov import Krylov
 
 N = 9000
@@ -99,6 +101,24 @@ def test_device_edges_give_device_labels_without_crossing(cuda, edges, machine, 
     usual = np.median(planted, axis=0)
     assert sorted(usual) == [0, 1, 2]
     assert (planted == usual).mean() > 0.99
+
+
+def test_a_step_of_clustering_waits_once(cuda, edges, machine, monkeypatch):
+    graph = gg.Graph.from_edges(*(end % 600 for end in edges), backend=cuda)
+    random, rounds, update = np.random.default_rng(0), [], refinement._update
+    points = cuda.asarray(random.normal(size=(3, 600)), np.float32)
+    tally = machine.start_tally()
+    kmeans(cuda, points, 5)
+    assert tally.launches["reassign"] > 5
+    assert tally.n_synchronisations <= tally.launches["reassign"] + 3
+
+    monkeypatch.setattr(refinement, "_update", lambda *given: rounds.append(1) or update(*given))
+    noisy = np.where(random.random(600) < 0.6, random.integers(3, size=600), np.arange(600) % 3)
+    assert graph.layout
+    tally = machine.start_tally()
+    refinement.BlockModel(graph, 3).refine([cuda.asarray(noisy, np.int32)])
+    assert len(rounds) > 1
+    assert tally.n_synchronisations <= len(rounds) + 1
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo", "dense"])

@@ -21,11 +21,17 @@ class CudaPoints(PointOps):
         n_parts = min(blocks_for(n), max(1, _MOST_BLOCKS // n_runs))
         # No gain exceeds the total weight, so this fixed point cannot overflow.
         scale = 2.0 ** (61 - int(np.frexp(cloud.total_weight)[1]))
-        gains = cupy.zeros((n_runs, k, d + 1), np.uint64)
-        costs = cupy.empty((n_runs, n_parts), np.float64)
+        # Gains and costs share one array, so that a step waits for one copy.
+        n_gains = n_runs * k * (d + 1)
+        out = cupy.zeros(n_gains + n_runs * n_parts, np.uint64)
+        gains, costs = out[:n_gains], out[n_gains:].view(np.float64)
         launch(
             "kmeans.cu", "reassign", (), n_runs * n_parts, cloud.coordinates, cloud.weights,
             cupy.asarray(grouped_centres(centres, _GROUP)), labels, gains, costs, n, d, k, n_parts,
             scale,
         )  # fmt: skip
-        return gains.get().view(np.int64) / scale, costs.get().sum(axis=1)
+        gains, costs = np.split(out.get(), [n_gains])
+        return (
+            gains.view(np.int64).reshape(n_runs, k, d + 1) / scale,
+            costs.view(np.float64).reshape(n_runs, n_parts).sum(axis=1),
+        )
