@@ -8,6 +8,7 @@ BENCHMARKS = {
     "table": "every function, estimator and command, at 300 to 3M nodes",
     "limits": "bandwidth, a busy core, start-up and the largest graph, on the CPU",
     "job": "a CSV of host names to clusters, against a script",
+    "rates": "the CPU's rates, from which backend auto estimates a job",
     "points": "k-means and the mixture against scikit-learn",
     "quality": "clusters of labelled graphs against other tools",
     "models": "samplers, ellipses, memberships and posteriors",

@@ -1,11 +1,12 @@
 """Describes the installation and the hardware."""
 
 import platform
+from bisect import bisect_left
 from importlib import metadata
 
-from grdpg_gpu.backends import choice
 from grdpg_gpu.backends.cpu.threads import n_threads
 from grdpg_gpu.backends.cuda import probe
+from grdpg_gpu.backends.tasks import for_task, gpu_ends_sooner
 
 _PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "cupy", "cuml")
 
@@ -29,8 +30,19 @@ def describe() -> dict[str, str]:
         name = runtime.getDeviceProperties(device)["name"].decode()
         free, total = cupy.cuda.Device(device).mem_info
         facts[f"GPU {device}"] = f"{name}, {free / 2**30:.1f} of {total / 2**30:.1f} GiB free"
-    facts["auto"] = f"cuda from {choice.CUDA_FROM // 2:,} undirected edges, cpu below"
+    facts["auto"] = ", ".join(
+        f"cuda for `grdpg {task}` from about {_least_edges(task):,} edges"
+        for task in ("embed", "cluster")
+    )
     return facts
+
+
+def _least_edges(task: str) -> int:
+    """The smallest undirected graph for which a command with no options starts CUDA."""
+    choice, sizes = for_task("auto", task), range(50_000, 10**10, 50_000)
+    return sizes[
+        bisect_left(sizes, True, key=lambda n: gpu_ends_sooner(choice, 2 * n, started=False))
+    ]
 
 
 def _version(number: int) -> str:

@@ -134,6 +134,42 @@ class Layout(ABC):
         """Multiply any number of float32 or float64 vectors by the matrix or its transpose."""
 
 
+class GrowingColumn(ABC):
+    """A column of numbers that arrives from the host in batches, and gathers on a backend."""
+
+    @abstractmethod
+    def append(self, batch: np.ndarray) -> None:
+        """The caller may then reuse ``batch``. One of a wider type widens the column."""
+
+    @abstractmethod
+    def take(self) -> Array:
+        """Return everything so far, which leaves this empty."""
+
+
+class Interner(ABC):
+    """Numbers non-empty byte strings in their order of arrival.
+
+    Name i of a batch is ``data[offsets[i]:offsets[i + 1]]``. Any number of threads may ``find``
+    while one ``insert``s.
+    """
+
+    @abstractmethod
+    def find(self, offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """The code of each name, or −1."""
+
+    @abstractmethod
+    def insert(self, offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """The code of each name, adding those that are new."""
+
+    @abstractmethod
+    def names(self) -> tuple[np.ndarray, np.ndarray]:
+        """Offsets and bytes of all names, by code."""
+
+    @abstractmethod
+    def order(self) -> np.ndarray:
+        """The codes, in the order of their names' bytes."""
+
+
 class Backend(ABC):
     """The operations that differ between devices. Each gives the same bits every time."""
 
@@ -145,6 +181,9 @@ class Backend(ABC):
 
     batch_size: int
     """How many values one step of a long loop should take: a cache's worth, or a card's."""
+
+    provisional = False
+    """Whether ``"auto"`` took this CPU, so that it may take a GPU for a longer job on the data."""
 
     @property
     @abstractmethod
@@ -169,6 +208,17 @@ class Backend(ABC):
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def growing_column(self, dtype: Any) -> GrowingColumn: ...
+
+    @abstractmethod
+    def interner(self) -> Interner:
+        """A table for text names. It stays where text is parsed: only its codes go to a GPU."""
+
+    def search(self, ordered: Array, wanted: Array) -> Array:
+        """Return ``ordered.searchsorted(wanted)``."""
+        return ordered.searchsorted(wanted)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """Apply ``function`` to each item, on threads where they help. Results keep their order."""

@@ -38,6 +38,7 @@ def cluster(
 
     if probabilities and method != "gmm":
         raise InputError("--probabilities needs --method gmm.")
+    inputs = inputs.for_task("cluster" if method == "auto" else "embed", n_components or n_clusters)
     with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
         outputs.check(inputs.files())
         saved = inputs.saved()

@@ -53,6 +53,7 @@ def embed(
     """Write each node's position: node,x1,…,xd. As Parquet, that is a saved embedding."""
     from grdpg_gpu.embedding.tables import numbered, position_columns
 
+    inputs = inputs.for_task("embed", n_components)
     with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
         outputs.check(inputs.files())
         graph = preparation.apply(inputs.read(comm))

@@ -13,7 +13,7 @@ def info(inputs: Inputs, json: Json = False) -> None:
         summary = Summary().add_graph(embedding.graph).add_embedding(embedding)
         show_json(summary.facts) if json else terminal.show(*summary.lines)
         return
-    graph = inputs.read()
+    graph = inputs.for_task("build").read()
     import numpy as np
 
     from grdpg_gpu.graph.components import component_roots

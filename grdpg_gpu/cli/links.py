@@ -54,6 +54,7 @@ def links(
     given, doubtful = read_pairs(pairs, inputs.encoding) if pairs else (None, False)
     if untimed and inputs.log_options():
         raise InputError("--untimed does not go with --time, --since, --until or --format.")
+    inputs = inputs.for_task("links" if method != "grdpg" else "embed", n_components)
     if saved := inputs.saved():
         log: Any = saved.graph
     else:

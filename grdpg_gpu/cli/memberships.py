@@ -30,7 +30,7 @@ def memberships(
 ) -> None:
     """Write each node's mixture of blocks: node,m1,…,mk. EDGES may be a saved embedding."""
     outputs.check(inputs.files())
-    source = inputs.saved() or inputs.read()
+    source = inputs.saved() or inputs.for_task("embed", n_blocks).read()
     backend = "auto" if isinstance(source, gg.Embedding) else inputs.backend
     result = gg.memberships(
         source, n_blocks, degree_correction=degree_correction, backend=backend, random_state=seed

@@ -7,9 +7,9 @@ import inspect
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 import typer
 
@@ -102,6 +102,12 @@ class Inputs:
 
         pa.set_cpu_count(n_threads())  # Left alone, Arrow counts every core that it can see.
 
+    def for_task(self, task: str, dimension: int | None = None) -> Self:
+        """These options, with ``auto`` told what the graph is read for."""
+        from grdpg_gpu.backends import for_task
+
+        return replace(self, backend=cast(str, for_task(self.backend, task, dimension)))
+
     def files(self) -> list[Path]:
         from grdpg_gpu.readers.files import list_files
 
@@ -121,11 +127,11 @@ class Inputs:
 
     def options(self, comm: Any = None) -> dict[str, Any]:
         """The keywords of the reader."""
-        from grdpg_gpu.backends import as_communicator, get_backend
+        from grdpg_gpu.backends import as_communicator, start_backend
 
         if self.unweighted and self.weight is not None:
             raise InputError("Give --weight or --unweighted, not both.")
-        get_backend(self.backend, comm=as_communicator(comm))  # Fails before a long read.
+        start_backend(self.backend, as_communicator(comm))
         options = {k: v for k, v in vars(self).items() if k not in ("edges", "unweighted")}
         options["weight"] = False if self.unweighted else self.weight
         options["delimiter"] = "\t" if self.delimiter == r"\t" else self.delimiter

@@ -38,7 +38,7 @@ def report(
     check_path(output, inputs.files())
     if not find_spec("plotly"):
         raise GrdpgError("A report needs Plotly. Install it with `pip install plotly`.")
-    log = _read(inputs, split)
+    log = _read(inputs.for_task("cluster", n_clusters), split)
     from grdpg_gpu.inference.overview import graph_scree
     from grdpg_gpu.plots.report.page import render
 
@@ -46,9 +46,9 @@ def report(
     if isinstance(log, gg.Events):
         graph = log.to_graph(symmetrize=inputs.symmetrize, backend=inputs.backend)
         more = _timed_sections(log, inputs, split, seed)
-    clustering = gg.cluster(graph, n_clusters, random_state=seed)
+    clustering = gg.cluster(graph, n_clusters, backend=inputs.backend, random_state=seed)
     scree = graph_scree(clustering.embedding.graph, seed)  # with the weights as clustered
-    summary = summarize(log, graph.backend.name)
+    summary = summarize(log, clustering.backend)
     title = ", ".join(map(_title, inputs.edges[:3])) + ", …" * (len(inputs.edges) > 3)
     page = render(title, summary.lines, graph, clustering, scree, more, seed)
     write_all({output: lambda stream: stream.write(page.encode(errors="replace"))})

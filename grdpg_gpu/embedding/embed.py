@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends import Array, Backend, for_task
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
 from grdpg_gpu.embedding.outline import standing_alone
 from grdpg_gpu.embedding.result import Embedding
@@ -87,6 +87,7 @@ def embed(
     if dtype not in ("float32", "float64", np.float32, np.float64):
         raise InputError(f"dtype must be 'float32' or 'float64', not {dtype!r}.")
     seed, notes = checked_seed(random_state), []
+    backend = for_task(backend, "embed", n_components)
     graph = as_share(graph, comm, backend=backend, directed=directed).on(backend)
     if n_components is None:
         n_components = choose_dimension(graph, dimension, seed=seed)

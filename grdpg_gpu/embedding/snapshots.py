@@ -127,7 +127,9 @@ def embed_snapshots(
     unfolded = _unfolded(events, windows, len(starts), side, backend)
     del events, windows
     if method == "unfolded":
-        found = embed(unfolded, n_components, tol=tol, random_state=random_state)
+        found = embed(
+            unfolded, n_components, tol=tol, backend=unfolded.backend, random_state=random_state
+        )
         positions, values, record, notes = (
             found.right_positions,
             found.eigenvalues,

@@ -13,13 +13,11 @@ _NAMES_AT_ONCE = 1 << 16
 
 def agreed_names(index: NameIndex, comm: Communicator) -> tuple[np.ndarray, list[np.ndarray]]:
     """As ``index.finish``, but the names are those of all the processes."""
-    if comm.size == 1:
-        return index.finish()
     if all(comm.allgather(index.all_integers)):
         backend = get_backend("cpu")
         own, columns = index_integers(backend, *index.integers())
         nodes = comm.merged(own, lambda a, b: distinct(backend, np.concatenate([a, b])))
-        renumber(columns, nodes.searchsorted(own).astype(np.int32))
+        renumber(backend, columns, nodes.searchsorted(own).astype(np.int32))
         return nodes.astype(np.int64), columns
     # Names climb a binary tree to the first process, which hands them all back.
     for step in (1 << level for level in range((comm.size - 1).bit_length())):

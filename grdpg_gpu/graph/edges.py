@@ -7,12 +7,12 @@ import numpy as np
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, get_backend, is_on_device
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
-from grdpg_gpu.graph.integers import index_integers
+from grdpg_gpu.graph.integers import counts_from_zero, index_integers
 from grdpg_gpu.graph.shares import assemble_shares
 
 
-def building_bytes(n_edges: int, weights: Any) -> int:
-    return n_edges * (16 if weights is None else 40)
+def building_bytes(n_edges: int, weighted: bool) -> int:
+    return n_edges * (40 if weighted else 16)
 
 
 def from_names(
@@ -27,7 +27,7 @@ def from_names(
         for end in (sources, targets)
     ]
     sides = [ends[:1], ends[1:]] if bipartite else [ends]
-    with chosen.working("build the graph", building_bytes(len(sources), weights)):
+    with chosen.working("build the graph", building_bytes(len(sources), weights is not None)):
         if all(map(_has_integers, ends)):
             common = np.result_type(*(end.dtype for end in ends))
             common = common if common.kind in "iu" else np.dtype(np.int64)
@@ -45,36 +45,40 @@ def from_names(
             names = [text for text, _ in found]
         edges = [*(column for _, indexed in found for column in indexed), weights]
         shape = (len(found[0][0]), len(found[-1][0]))
-        fields = _assembled(chosen, SOLO, edges, shape, names, directed, symmetrize)
+        fields = assembled(chosen, SOLO, edges, shape, names, directed, symmetrize)
     return fields | {"on_device": on_device}
 
 
 def from_positions(
-    comm: Communicator, edges: list[Any], nodes: Array, right_nodes: Array | None, *,
-    directed: bool, symmetrize: str | None, backend: str | Backend,
+    edges: list[Any], nodes: Array, right_nodes: Array | None, *, directed: bool,
+    symmetrize: str | None, backend: str | Backend,
 ) -> dict[str, Any]:  # fmt: skip
-    """Each process has some rows, columns and weights in ``edges``, which is emptied."""
+    """``edges`` has the rows, the columns and the weights or None."""
     names = [nodes] if right_nodes is None else [nodes, right_nodes]
     shape, on_device = (len(names[0]), len(names[-1])), is_on_device(edges[0])
-    n_entries = comm.total(len(edges[0])) * (1 if directed or right_nodes is not None else 2)
-    chosen = get_backend(backend, n_entries, data=edges[0], comm=comm)
-    with chosen.working("build the graph", building_bytes(len(edges[0]), edges[2])):
-        fields = _assembled(chosen, comm, edges, shape, names, directed, symmetrize)
+    n_entries = len(edges[0]) * (1 if directed or right_nodes is not None else 2)
+    chosen = get_backend(backend, n_entries, data=edges[0])
+    with chosen.working("build the graph", building_bytes(len(edges[0]), edges[2] is not None)):
+        fields = assembled(chosen, SOLO, edges, shape, names, directed, symmetrize)
     return fields | {"on_device": on_device}
 
 
-def _assembled(
+def assembled(
     backend: Backend, comm: Communicator, edges: list[Any], shape: tuple[int, int],
     names: list[Array | None], directed: bool, symmetrize: str | None,
 ) -> dict[str, Any]:  # fmt: skip
-    """``names`` has two sides if the graph is bipartite."""
+    """Each process has some rows, columns and weights in ``edges``, which is emptied.
+
+    ``names`` has two sides if the graph is bipartite.
+    """
     bipartite = len(names) == 2
     symmetric = not (directed or bipartite)
     checks.check_size(*shape)
     checks.check_symmetrize(symmetrize, symmetric)
-    edges[:2] = (backend.asarray(end, np.int32) for end in edges[:2])
-    edges[2] = None if edges[2] is None else _finite_weights(backend, edges[2])
-    n_loops = 0 if bipartite else int(backend.xp.count_nonzero(edges[0] == edges[1]))
+    holder = backend if comm.size == 1 else get_backend("cpu")  # Edges are exchanged on the host.
+    edges[:2] = (holder.asarray(end, np.int32) for end in edges[:2])
+    edges[2] = None if edges[2] is None else _finite_weights(holder, edges[2])
+    n_loops = 0 if bipartite else int(holder.xp.count_nonzero(edges[0] == edges[1]))
     adjacency, held = assemble_shares(
         backend, comm, edges, shape, mirror=symmetric, loops=bipartite, symmetrize=symmetrize,
         name=checks.namer(names[0]),
@@ -110,6 +114,6 @@ def _has_integers(column: Any) -> bool:
 
 
 def _as_names(backend: Backend, integers: Array, on_device: bool) -> Array | None:
-    if len(integers) and int(integers[0]) == 0 and int(integers[-1]) == len(integers) - 1:
+    if counts_from_zero(backend, integers):
         return None
     return integers if on_device else backend.to_host(integers)

@@ -100,7 +100,7 @@ class Graph:
         checks.check_indices(rows, len(nodes))
         checks.check_indices(columns, len(nodes if right_nodes is None else right_nodes))
         fields = from_positions(
-            SOLO, [rows, columns, weights], nodes, right_nodes, directed=directed,
+            [rows, columns, weights], nodes, right_nodes, directed=directed,
             symmetrize=symmetrize, backend=backend,
         )  # fmt: skip
         return Graph(**fields)
@@ -234,11 +234,11 @@ class Graph:
         return array if self.on_device else self.backend.to_host(array)
 
     def on(self, backend: str | Backend) -> Graph:
-        """Return this graph on a backend. ``"auto"`` leaves it where it is."""
-        if backend in ("auto", self.backend.name):
+        """Return this graph on a backend. ``"auto"`` moves it only off a CPU that it chose."""
+        if backend == self.backend.name or (backend == "auto" and not self.backend.provisional):
             return self
         chosen = get_backend(backend, self.n_entries, comm=self.comm)
-        if chosen is self.backend:
+        if chosen is self.backend or (backend == "auto" and chosen.provisional):
             return self
         with chosen.working("hold the graph", 8 * self.adjacency.n_entries):
             return replace(self, adjacency=self.adjacency.converted(chosen.asarray), backend=chosen)
@@ -271,7 +271,7 @@ class Graph:
             return self
         backend, matrix, n = self.backend, self.adjacency, self.n_nodes
         checks.check_size(n)
-        need_bytes = building_bytes(matrix.n_entries, matrix.values)
+        need_bytes = building_bytes(matrix.n_entries, self.weighted)
         with backend.working("symmetrize the graph", need_bytes):
             options: dict[str, Any] = {}
             if self.bipartite:

@@ -7,7 +7,6 @@ import numpy as np
 from grdpg_gpu.backends import Array, Backend
 
 _SLICE = 2**24  # bounds the temporary arrays
-_SORTED_AT_ONCE = 2**18
 
 
 def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array]]:
@@ -16,7 +15,8 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
     slices = [(c, slice(at, at + _SLICE)) for c in columns for at in range(0, len(c), _SLICE)]
     if not slices:
         return xp.empty(0, np.int64), [xp.empty(0, np.int32) for _ in columns]
-    low, high = min(int(c.min()) for c in columns), max(int(c.max()) for c in columns)
+    extremes = xp.stack([end for c in columns if len(c) for end in (c.min(), c.max())]).tolist()
+    low, high = min(extremes), max(extremes)
     if low >= 0 and high < min(4 * len(columns[0]) + 1024, 2**31):
         seen = xp.zeros(high + 1, bool)
         for column, part in slices:
@@ -28,7 +28,7 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
     else:
         found = backend.map(lambda item: distinct(backend, item[0][item[1]]), slices)
         names = distinct(backend, xp.concatenate(list(found)))
-        find = partial(search, backend, names)
+        find = partial(backend.search, names)
     indexed = [xp.empty(len(column), np.int32) for column in columns]
     places = [out[at : at + _SLICE] for out in indexed for at in range(0, len(out), _SLICE)]
     for place, positions in zip(
@@ -38,15 +38,10 @@ def index_integers(backend: Backend, *columns: Array) -> tuple[Array, list[Array
     return names, indexed
 
 
-def search(backend: Backend, names: Array, wanted: Array) -> Array:
-    """``names.searchsorted(wanted)``. On a CPU, searching in order saves most misses of cache."""
-    if backend.name != "cpu" or len(names) < 2**12:
-        return names.searchsorted(wanted)
-    found = np.empty(len(wanted), np.int64)
-    for start in range(0, len(wanted), _SORTED_AT_ONCE):
-        order = start + np.argsort(wanted[start : start + _SORTED_AT_ONCE])
-        found[order] = names.searchsorted(wanted[order])
-    return found
+def counts_from_zero(backend: Backend, names: Array) -> bool:
+    """Whether sorted distinct integers are 0, 1, 2, …"""
+    first_and_last = backend.to_host(names[:: max(len(names) - 1, 1)]).tolist()
+    return first_and_last[:1] == [0] and first_and_last[-1] == len(names) - 1
 
 
 def distinct(backend: Backend, names: Array) -> Array:

@@ -5,20 +5,18 @@ which is faster and is the same name as its text.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends import Array, Backend, Interner, get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.graph.integers import index_integers, search
-
-if TYPE_CHECKING:
-    from grdpg_gpu.backends.cpu.interning import Interner
+from grdpg_gpu.graph.integers import counts_from_zero, index_integers
 
 # Under this many names, Arrow's hash table is done before the compiled one has been loaded.
 _COMPILED_FROM = 500_000
@@ -35,32 +33,16 @@ class MissingName(InputError):
         self.row = row
 
 
-class GrowingArray:
-    """Batches appended to one allocation: a list of them would be copied, and never given back."""
-
-    def __init__(self, dtype: Any) -> None:
-        self._bytes, self._dtype = bytearray(), np.dtype(dtype)
-
-    def __len__(self) -> int:
-        return len(self._bytes) // self._dtype.itemsize
-
-    def append(self, batch: np.ndarray) -> None:
-        if batch.itemsize > self._dtype.itemsize:
-            self._bytes, self._dtype = bytearray(self.take().astype(batch.dtype).data), batch.dtype
-        self._bytes += np.ascontiguousarray(batch, self._dtype).data
-
-    def take(self) -> np.ndarray:
-        """Everything so far, which leaves this empty."""
-        whole, self._bytes = self._bytes, bytearray()
-        return np.frombuffer(whole, self._dtype)
-
-
-class _Found(NamedTuple):
+@dataclass(frozen=True)
+class _Found:
     """The interner's codes for a batch, and the places and text of any names that it lacked."""
 
     codes: np.ndarray
     unseen: np.ndarray
     names: pa.Array | None
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
 
 class NameIndex:
@@ -72,7 +54,8 @@ class NameIndex:
     def __init__(self, n_columns: int) -> None:
         # With an interner, ``_numbers`` are its codes. Before that they are the names that came
         # while all were integers, and ``_texts`` holds those that came after.
-        self._numbers = [GrowingArray(np.int32) for _ in range(n_columns)]
+        self._backend = _HOST
+        self._numbers = [_HOST.growing_column(np.int32) for _ in range(n_columns)]
         self._texts: list[list[pa.Array]] = [[] for _ in range(n_columns)]
         self._interner: Interner | None = None
         self._n_names = 0
@@ -100,30 +83,41 @@ class NameIndex:
         if self._n_names >= _COMPILED_FROM:
             self.interner()
 
-    def interner(self) -> "Interner":
+    def move_to(self, backend: Backend) -> None:
+        """Gather the numbers on this backend from now on."""
+        for column, earlier in enumerate(self._numbers):
+            self._numbers[column] = backend.growing_column(np.int32)
+            self._numbers[column].append(earlier.take())
+        self._backend = backend
+
+    def interner(self) -> Interner:
         """The table of the names so far, as text. One added to it is a node without edges."""
         if self._interner is None:
-            from grdpg_gpu.backends.cpu.interning import Interner
-
-            self._interner, self.all_integers = Interner(), False
+            self._interner, self.all_integers = self._backend.interner(), False
             for number in range(len(self._numbers)):
                 batches = self._take_batches(number)
-                self._numbers[number] = GrowingArray(np.int32)
+                self._numbers[number] = self._backend.growing_column(np.int32)
                 for earlier in batches:
                     self.add(number, earlier)
         return self._interner
 
-    def integers(self) -> list[np.ndarray]:
+    def integers(self) -> list[Array]:
         """The columns themselves, if ``all_integers``. Empties the index."""
         return [numbers.take() for numbers in self._numbers]
 
-    def finish(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The sorted names, and each column as int32 positions in them. Empties the index."""
+    def finish(self, backend: Backend = _HOST) -> tuple[np.ndarray, list[Array]]:
+        """The sorted names, and on ``backend`` each column as int32 positions in them.
+
+        Empties the index.
+        """
         if self.all_integers:
             columns = self.integers()
-            common = np.result_type(*columns)
-            nodes, columns = index_integers(_HOST, *(c.astype(common, copy=False) for c in columns))
-            return nodes.astype(np.int64), columns
+            common = np.result_type(*(column.dtype for column in columns))
+            columns = [backend.asarray(column, common) for column in columns]
+            nodes, columns = index_integers(backend, *columns)
+            if counts_from_zero(backend, nodes):
+                return np.arange(len(nodes), dtype=np.int64), columns
+            return backend.to_host(nodes).astype(np.int64), columns
         if self._interner is None:
             texts = [list(map(_text, self._take_batches(n))) for n in range(len(self._numbers))]
             encoded = pa.concat_arrays(list(chain(*texts))).dictionary_encode()
@@ -136,7 +130,8 @@ class NameIndex:
         order = _numeric_order(names, order)
         ranks = np.empty(len(order), np.int32)
         ranks[order] = np.arange(len(order), dtype=np.int32)
-        renumber(columns, ranks)
+        columns = [backend.asarray(column) for column in columns]
+        renumber(backend, columns, ranks)
         nodes = arrow.to_strings(names, order)
         del names, order, ranks
         if len(columns[0]) > _BATCH:  # Or malloc keeps what reading and sorting used.
@@ -145,7 +140,9 @@ class NameIndex:
 
     def _take_batches(self, column: int) -> list[Any]:
         texts, self._texts[column] = self._texts[column], []
-        return [*_batches(self._numbers[column].take()), *texts]
+        with self._backend.working("number the names"):
+            numbers = self._backend.to_host(self._numbers[column].take())
+        return [*_batches(numbers, _BATCH), *texts]
 
     def _intern(self, batch: Any) -> np.ndarray:
         assert self._interner is not None
@@ -171,10 +168,12 @@ def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     return index.finish()
 
 
-def renumber(columns: list[np.ndarray], numbers: np.ndarray) -> None:
+def renumber(backend: Backend, columns: list[Array], numbers: np.ndarray) -> None:
     """Replace each position by its entry in ``numbers``, in place."""
-    for batch in chain(*map(_batches, columns)):
-        batch[:] = numbers.take(batch)
+    table = backend.asarray(numbers)
+    for column in columns:
+        for batch in _batches(column, backend.batch_size):
+            batch[:] = table.take(batch)
 
 
 def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:
@@ -188,7 +187,7 @@ def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:
         order = None if (nodes[1:] > nodes[:-1]).all() else np.argsort(nodes)
         ordered = nodes if order is None else nodes[order]
         numbered = ordered[0] == 0 and ordered[-1] == len(nodes) - 1
-        found = (wanted if numbered else search(_HOST, ordered, wanted)).clip(0, len(nodes) - 1)
+        found = (wanted if numbered else _HOST.search(ordered, wanted)).clip(0, len(nodes) - 1)
         unknown = (found if numbered else ordered[found]) != wanted
         found = found if order is None else order[found]
     else:
@@ -297,5 +296,5 @@ def _split(values: np.ndarray, sizes: Iterable[int]) -> list[np.ndarray]:
     return np.split(values, np.cumsum(list(sizes))[:-1])
 
 
-def _batches(values: np.ndarray) -> list[np.ndarray]:
-    return [values[start : start + _BATCH] for start in range(0, len(values), _BATCH)]
+def _batches(values: Array, size: int) -> list[Array]:
+    return [values[start : start + size] for start in range(0, len(values), size)]

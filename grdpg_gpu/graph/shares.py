@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Communicator, Sparse
+from grdpg_gpu.backends import Array, Backend, Communicator, Sparse, get_backend
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.errors import InputError
 
@@ -104,12 +104,10 @@ def _count(ends: list[np.ndarray], n: int) -> np.ndarray:
 
 def _deliver(comm: Communicator, edges: list[Any], held: range, mirror: bool) -> list[Any]:
     """Send each edge to the holder of its row and, with ``mirror``, to that of its column."""
-    from grdpg_gpu.graph.names import GrowingArray
-
     ranks = np.arange(comm.size, dtype=np.min_scalar_type(comm.size))
     holders = np.repeat(ranks, comm.allgather(len(held)))
     given = [column for column in edges if column is not None]
-    received = [GrowingArray(column.dtype) for column in given]
+    received = [get_backend("cpu").growing_column(column.dtype) for column in given]
     for start in range(0, max(comm.allgather(len(edges[0]))), _EDGES_AT_ONCE):
         batch = [column[start : start + _EDGES_AT_ONCE] for column in given]
         to, picked = holders.take(batch[0]), np.arange(len(batch[0]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Backend, get_backend
+from grdpg_gpu.backends import Backend, for_task, get_backend
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
@@ -123,6 +123,7 @@ def anomalies(
     check_tests(model, combiner, bool(waiting_time or volume), n_components)
     log = read_events(events, split=split, **directed_by_default(options))
     # The Dirichlet model sends its own counts to the backend, and needs no more of this.
+    backend = for_task(backend, "anomalies")
     whole = History.of(log, "cpu" if model == "dirichlet" else backend, random_state)
     chosen = get_backend(backend, len(whole)) if model == "dirichlet" else whole.backend
     random = np.random.default_rng([random_state, 4]) if randomized else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends import Array, Backend, for_task
 from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
@@ -142,6 +142,8 @@ def cluster(
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
     if kmeans == "cuml" and backend == "auto":
         backend = "cuda"
+    task = "cluster" if method == "auto" and not given else "embed"
+    backend = for_task(backend, task, n_components or k)
     graph = given.graph if given else graph
     if not isinstance(graph, Outline):  # Without edges there is little to share.
         graph = as_share(graph, comm, backend=backend, directed=directed)
@@ -232,7 +234,7 @@ def _embed(
     if matrix is None:
         regularize = method == "auto" and not graph.has_negative_weights
         matrix = "regularized" if regularize else "adjacency"
-    return embed(graph, n_components, matrix=matrix, random_state=seed)
+    return embed(graph, n_components, matrix=matrix, backend=graph.backend, random_state=seed)
 
 
 def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend, Fused, Sparse
+from grdpg_gpu.backends import Array, Backend, Fused, Sparse, for_task
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.hashing import stream_key
 from grdpg_gpu.embedding.dimension import choose_dimension
@@ -82,6 +82,7 @@ def latent_position_test(
     seed = checked_seed(random_state)
     _check_count("n_resamples", n_resamples)
     _check_count("n_components", 1 if n_components is None else n_components)
+    backend = for_task(backend, "embed", n_components)
     first = as_graph(first, backend=backend, directed=directed).on(backend)
     second = as_graph(second, backend=backend, directed=directed).on(first.backend)
     if (first.directed, first.bipartite) != (second.directed, second.bipartite):

@@ -94,7 +94,15 @@ def _rivals(blend: Blend, n_components: int | None, matrix: str) -> dict[str, Sc
         n_components or choose_dimension(graph, "noise-edge", seed=history.seed), graph.n_nodes
     )
     for name, order in {"magnitude": "magnitude", "positive": "largest"}.items():
-        found = embed(graph, count, matrix=matrix, order=order, tol=1e-3, random_state=history.seed)
+        found = embed(
+            graph,
+            count,
+            matrix=matrix,
+            order=order,
+            tol=1e-3,
+            backend=history.backend,
+            random_state=history.seed,
+        )
         left, right = factors(found)
         if name == "positive":
             left = left * backend.asarray(found.eigenvalues > 0)

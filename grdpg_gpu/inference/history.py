@@ -40,7 +40,8 @@ class History:
             chosen = get_backend(backend, len(pairs.rows) * (1 + log.symmetric))
         else:
             shape = log.adjacency.shape
-            chosen = log.backend if backend == "auto" else get_backend(backend, log.n_entries)
+            stays = backend == "auto" and not log.backend.provisional
+            chosen = log.backend if stays else get_backend(backend, log.n_entries)
         with chosen.working("order the pairs"):
             if isinstance(log, Events):
                 rows, columns, times = map(chosen.asarray, (pairs.rows, pairs.columns, pairs.first))
@@ -174,7 +175,14 @@ class History:
     def embedded(self, n_components: int) -> tuple[Array, Array, np.ndarray]:
         """Left and right factors of the regularized embedding, and its eigenvalues."""
         count = min(n_components, *self.shape)
-        found = embed(self.graph, count, matrix="regularized", tol=_ROUGH, random_state=self.seed)
+        found = embed(
+            self.graph,
+            count,
+            matrix="regularized",
+            tol=_ROUGH,
+            backend=self.backend,
+            random_state=self.seed,
+        )
         return *factors(found), on_host(found.eigenvalues)
 
     def output(self, array: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends import Array, Backend, for_task
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import Columns, Tabular
@@ -122,6 +122,7 @@ def links(
             raise InputError("An embedding has its own dimension and matrix. Leave them out.")
         graph, n_components, matrix = embedding.graph, embedding.n_components, embedding.matrix
     matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
+    backend = for_task(backend, "links" if method != "grdpg" else "embed", n_components)
     log = as_log(graph, split=split, backend=backend, **options)
     if method == "grdpg" and split is None and not embedding:
         whole = (

@@ -64,7 +64,9 @@ def cluster_map(clustering: Clustering, rows: np.ndarray, seed: int) -> tuple[np
     embedding, labels = clustering.embedding, node_labels(clustering)[rows]
     graph = embedding.graph
     if embedding.n_components == 1 < min(graph.adjacency.shape):
-        embedding = embed(graph, 2, matrix=embedding.matrix, tol=1e-2, random_state=seed)
+        embedding = embed(
+            graph, 2, matrix=embedding.matrix, tol=1e-2, backend=graph.backend, random_state=seed
+        )
     points, places = node_points(embedding)[rows], np.zeros((len(rows), 2), np.float32)
     if (d := points.shape[1]) <= 2:
         places[:, :d] = points / (abs(points).max() or 1)

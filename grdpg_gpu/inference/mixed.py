@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends import Array, Backend, for_task
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
@@ -144,6 +144,7 @@ def _embedding(
         k = source.n_components
     if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= MOST_BLOCKS):
         raise InputError(f"memberships takes from 1 to {MOST_BLOCKS} blocks, not {k!r}.")
+    backend = for_task(backend, "embed", k)
     given = source if isinstance(source, Embedding) else None
     graph = (
         given.graph if given else as_graph(source, backend=backend, directed=directed).on(backend)
@@ -156,7 +157,8 @@ def _embedding(
         chosen = choose_dimension(graph, "noise-edge", seed=seed)
         k = min(chosen, MOST_BLOCKS)
         notes.append(f"The data chose K = {k}{', the most: there may be more' * (chosen > k)}.")
-    return given or embed(graph, k, matrix="regularized", random_state=seed), notes
+    found = given or embed(graph, k, matrix="regularized", backend=graph.backend, random_state=seed)
+    return found, notes
 
 
 def _fit(noise: Noise, reached: np.ndarray, corrected: bool | None, seed: int) -> _Fit:

@@ -16,10 +16,10 @@ def self_check(backend: str) -> str:
     a, b = 20, 500
     sources, targets = np.divmod(np.arange(a * b), b)
     graph = Graph.from_edges(sources, targets + a, backend=get_backend(backend, THREADED_FROM))
-    values = embed(graph, 2).eigenvalues
+    values = embed(graph, 2, backend=graph.backend).eigenvalues
     if not np.allclose(values, [100, -100], rtol=1e-4):
         raise GrdpgError(f"The eigenvalues came out as {values}, not 100 and -100.")
-    labels = cluster(graph, 2, method="kmeans").labels
+    labels = cluster(graph, 2, method="kmeans", backend=graph.backend).labels
     if not np.array_equal(labels == labels[0], np.arange(a + b) < a):
         raise GrdpgError("k-means did not separate the two sides of a bipartite graph.")
     return "construction, eigenvalues and clusters are right"

@@ -13,7 +13,6 @@ import numpy as np
 from grdpg_gpu.backends import get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
-from grdpg_gpu.graph.integers import search
 
 DAY = 86_400
 MAX_PAIRS = 20_000_000
@@ -59,7 +58,7 @@ class Enterprise:
             count = n_repeats // n_batches + (batch < n_repeats % n_batches)
             moments = (batch + np.sort(random.random(count))) / n_batches
             reach = totals[np.searchsorted(births, moments, "right") - 1]
-            repeated = search(_HOST, totals, random.random(count) * reach)
+            repeated = _HOST.search(totals, random.random(count) * reach)
             born = np.arange(*np.searchsorted(births, np.array([batch, batch + 1]) / n_batches))
             moments = np.concatenate([births[born], moments])
             order = np.argsort(moments, kind="stable")
@@ -172,7 +171,7 @@ def _ordinary_pairs(
         kind = random.choice(3, len(sources), p=_SHARES)
         group = np.where(kind == 0, homes[sources] + 1, 0)
         draws = random.uniform(bounds[group], np.where(kind == 2, bounds[-1], bounds[group + 1]))
-        return sources * n_targets + by_place[search(_HOST, totals[1:], draws)]
+        return sources * n_targets + by_place[_HOST.search(totals[1:], draws)]
 
     staff, sizes = np.argsort(homes, kind="stable"), np.bincount(homes)
     users = staff[(np.cumsum(sizes) - sizes)[places] + random.integers(sizes[places])]
@@ -184,7 +183,7 @@ def _ordinary_pairs(
         keys = keys[np.sort(np.minimum.reduceat(order, starts))]  # the first of each
         if len(keys) >= n_pairs:
             return keys[:n_pairs]
-        keys = np.append(keys, contacts(search(_HOST, shares / shares[-1], random.random(n_pairs))))
+        keys = np.append(keys, contacts(_HOST.search(shares / shares[-1], random.random(n_pairs))))
 
 
 def _victims(

@@ -8,16 +8,13 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from grdpg_gpu import progress
 from grdpg_gpu.backends import SOLO, Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
-from grdpg_gpu.graph.agreement import agreed_names
-from grdpg_gpu.graph.edges import from_positions
-from grdpg_gpu.graph.names import GrowingArray, NameIndex, find_names
+from grdpg_gpu.graph.accumulator import EdgeAccumulator
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
 from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.options import ReadOptions
@@ -25,7 +22,6 @@ from grdpg_gpu.readers.tables import Batch, Table
 from grdpg_gpu.readers.text import COUNTED_NOTES
 
 _MOST_TYPED_NAMES = 20_000
-_FEW_ROWS = 100_000
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")
 
 
@@ -52,17 +48,19 @@ class _Declared:
 class EdgeRows:
     """Gathers the rows of one or more tables."""
 
-    def __init__(self, first: Table, options: ReadOptions) -> None:
+    def __init__(self, first: Table, options: ReadOptions, comm: Communicator = SOLO) -> None:
         self.first, self.declared = first, _Declared.by(first)
         if self.declared.weighted and options.weight is None and len(first.samples) > 2:
             options = replace(options, weight=3)
-        self.options = options
+        self.options, self.comm = options, comm
         self.columns = choose_columns(first, options)
         self.notes = [] if first.format else unused_columns(first, self.columns.used)
         declared_bipartite = self.declared.kind == "bip" and options.directed is None
         self.bipartite = options.bipartite or declared_bipartite
-        self.indexes = [NameIndex(1), NameIndex(1)] if self.bipartite else [NameIndex(2)]
-        self.weights = GrowingArray(np.float64)
+        weighted = self.columns.weight is not None
+        self.edges = EdgeAccumulator(
+            options.backend, comm, bipartite=self.bipartite, weighted=weighted
+        )
         self.directions = {"directed"} if self.declared.kind == "asym" or first.format else set()
         self.doubtful: list[tuple[str, list[str]]] = []
         self.n_rows = 0
@@ -73,7 +71,9 @@ class EdgeRows:
             for table, share in zip(tables, shares, strict=True):
                 if table is not None:
                     for _ in self._add(table):
-                        report(done + share * table.share_read)
+                        share_read = done + share * table.share_read
+                        report(share_read)
+                        self.edges.expect(share_read, directed=self._is_directed())
                     self.notes += [note for note in table.notes if note not in self.notes]
                 done += share
 
@@ -86,19 +86,16 @@ class EdgeRows:
         samples = [] if columns.weight is None else table.samples[columns.weight]
         marks = marks_of(samples, self.options.decimal, table.delimiter)
 
-        def convert(batch: Batch) -> tuple[int, list[Any], np.ndarray | None, set[str]]:
+        def convert(batch: Batch) -> tuple[int, Any, np.ndarray | None, set[str]]:
             with batch.naming_rows():
-                ends = [self.indexes[-end].prepare(batch.columns[end]) for end in (0, 1)]
+                ends = self.edges.prepare(*batch.columns[:2])
             weights = None
             if columns.weight is not None:
                 weights = to_numbers(batch.columns[2], batch.where, **marks)
             return len(batch.columns[0]), ends, weights, self._directions_in(batch, columns)
 
         for n_rows, ends, weights, directions in table.batches(columns.used, convert):
-            self.indexes[0].add(0, ends[0])
-            self.indexes[-1].add(0 if self.bipartite else 1, ends[1])
-            if weights is not None:
-                self.weights.append(weights)
+            self.edges.add(ends, weights)
             self.directions |= directions
             self.n_rows += n_rows
             yield
@@ -151,51 +148,32 @@ class EdgeRows:
                 f"The Type column of {self.first.name} mixes {kinds} edges. "
                 "Give --directed or --undirected."
             )
-        return not self.bipartite and options.is_directed(self.directions == {"directed"})
+        return self._is_directed()
 
-    def to_graph(self, comm: Communicator = SOLO) -> Graph:
-        options = self.options
-        self._pool(comm)
+    def _is_directed(self) -> bool:
+        return not self.bipartite and self.options.is_directed(self.directions == {"directed"})
+
+    def to_graph(self) -> Graph:
+        self._pool(self.comm)
         if not self.n_rows:
             raise InputError(f"There are no edges in {self.first.name}.")
-        shared: dict[str, Any] = {
-            "directed": self._settle_direction(),
-            "symmetrize": options.symmetrize,
-            "backend": options.backend,
-        }
-        weights = self.weights.take() if self.columns.weight is not None else None
-        self._give_back_memory()
-        if comm.size == 1 and all(i.all_integers for i in self.indexes) and not self.doubtful:
-            sources, targets = (column for index in self.indexes for column in index.integers())
-            graph = Graph.from_edges(sources, targets, weights, bipartite=self.bipartite, **shared)
-        else:
-            sides = [agreed_names(index, comm) for index in self.indexes]
-            self._check_first_rows(sides, comm)
-            self.notes += [note for nodes, _ in sides for note in look_alikes(nodes)]
-            self._give_back_memory()
-            edges = [*(column for _, positions in sides for column in positions), weights]
-            nodes, right_nodes = sides[0][0], sides[1][0] if self.bipartite else None
-            del sides, weights
-            graph = Graph(**from_positions(comm, edges, nodes, right_nodes, **shared))
-        return replace(graph, notes=(*graph.notes, *self.notes))
+        directed = self._settle_direction()
+        for nodes in self.edges.number_nodes(directed=directed):
+            self.notes += look_alikes(nodes)
+        self._check_first_rows()
+        fields = self.edges.assemble(directed=directed, symmetrize=self.options.symmetrize)
+        return Graph(**fields, notes=tuple(self.notes))
 
-    def _give_back_memory(self) -> None:
-        if self.n_rows > _FEW_ROWS:
-            pa.default_memory_pool().release_unused()
-
-    def _check_first_rows(
-        self, sides: list[tuple[np.ndarray, list[np.ndarray]]], comm: Communicator
-    ) -> None:
+    def _check_first_rows(self) -> None:
         """A first row is an edge if one of its names is in some row that is not a first row."""
         if not self.doubtful:
             return
         recurs = np.zeros(len(self.doubtful), bool)
-        uses = [sum(np.bincount(c, minlength=len(nodes)) for c in part) for nodes, part in sides]
         firsts = Counter(name for _, ends in self.doubtful for name in ends)
         for end in (0, 1):
             names = [ends[end] for _, ends in self.doubtful]
-            found = find_names(sides[-end][0], arrow.from_texts(names))
-            recurs |= comm.allreduce(np.take(uses[-end], found)) > [firsts[name] for name in names]
+            uses = self.edges.count_uses(end, arrow.from_texts(names))
+            recurs |= uses > [firsts[name] for name in names]
         if not recurs.all():
             name, (source, target) = self.doubtful[int(recurs.argmin())]
             raise InputError(
@@ -239,9 +217,9 @@ def read_tables(
     first, tables = first_table(tables)
     if first is None:
         return None
-    edges = EdgeRows(first, options)
+    edges = EdgeRows(first, options, comm)
     edges.add_all(tables, shares)
-    return edges.to_graph(comm)
+    return edges.to_graph()
 
 
 def first_table(tables: Iterable[Any]) -> tuple[Any, Iterator[Any]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends import Interner, get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
@@ -35,7 +35,6 @@ from grdpg_gpu.readers.text import open_text, split_head
 from grdpg_gpu.readers.times import Duration, Periods, Time, Times, check_units, to_times
 
 if TYPE_CHECKING:
-    from grdpg_gpu.backends.cpu.interning import Interner
     from grdpg_gpu.backends.cpu.tally import Tally
 
 _OTHER_HEADINGS = ("ts", "datetime", "date")
@@ -241,15 +240,14 @@ class _Log(EdgeRows):
             (ends, codes, self.periods.number(times.values), times.values, weights)
         )
         if self.n_rows >= logs.COMPILED_FROM:
-            from grdpg_gpu.backends.cpu.interning import Interner
             from grdpg_gpu.backends.cpu.tally import Tally
 
-            self._compiled = self._compiled or (Interner(), Tally())
+            self._compiled = self._compiled or (get_backend("cpu").interner(), Tally())
             while self._batches:
                 self._tally(*self._compiled, *self._batches.pop(0))
 
     def _tally(
-        self, interner: "Interner", tally: "Tally", ends: list[pa.Array], codes: Any, *fields: Any
+        self, interner: Interner, tally: "Tally", ends: list[pa.Array], codes: Any, *fields: Any
     ) -> None:
         """``fields`` are periods, times and weights. Names outside the span are not kept."""
         codes = codes or [np.full(len(end), -1, np.int32) for end in ends]

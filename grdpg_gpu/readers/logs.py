@@ -13,7 +13,7 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.files import count
 from grdpg_gpu.readers.layout import COMMENT, Layout
-from grdpg_gpu.readers.tables import Batch, Table, map_batches
+from grdpg_gpu.readers.tables import Batch, Table
 from grdpg_gpu.readers.text import Head, TextTable
 
 _LANL = {
@@ -118,14 +118,13 @@ class _JsonTable(Table):
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         schema = pa.schema([self.fields[column] for column in columns])
-        return map_batches(lambda job: convert(self._read(schema, *job)), self._numbered())
+        return self._map(lambda job: convert(self._read(schema, *job)), self._numbered())
 
-    def _numbered(self) -> Iterator[tuple[bytes, int]]:
+    def _numbered(self) -> Iterator[tuple[tuple[bytes, int], float]]:
         line = 1
         for block in self.head.blocks:
-            self.share_read = self.head.file.share_read
             if not block.isspace():
-                yield block, line
+                yield (block, line), self.head.file.share_read
             line += count(block, b"\n")
 
     def _read(self, schema: pa.Schema, block: bytes, line: int) -> Batch:

@@ -59,16 +59,21 @@ class Table:
     format: str | None = None
     """That of a log, such as ``"zeek"``."""
     share_read: float = 0.0
+    """How much of the table the batches so far have been."""
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         """``convert`` each batch of these columns on the thread pool, and yield in order."""
         raise NotImplementedError
 
-
-def map_batches[T](convert: Callable[[Any], T], batches: Iterator[Any]) -> Iterator[T]:
-    """On the thread pool, unless there is only one batch."""
-    first = list(islice(batches, 2))
-    yield from ordered_map(convert, chain(first, batches)) if first[1:] else map(convert, first)
+    def _map[T](
+        self, convert: Callable[[Any], T], jobs: Iterator[tuple[Any, float]]
+    ) -> Iterator[T]:
+        """On the thread pool, unless there is only one job. Each comes with its ``share_read``."""
+        first = list(islice(jobs, 2))
+        mapping: Any = ordered_map if first[1:] else map
+        for result, share in mapping(lambda job: (convert(job[0]), job[1]), chain(first, jobs)):
+            self.share_read = share
+            yield result
 
 
 @dataclass(kw_only=True)
@@ -81,14 +86,14 @@ class ArrowTable(Table):
     """Those of a Parquet file that are to be read, if not all."""
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        return map_batches(convert, self._numbered(columns))
+        return self._map(convert, self._numbered(columns))
 
-    def _numbered(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def _numbered(self, columns: Sequence[int]) -> Iterator[tuple[Batch, float]]:
         start = self.first_row
         for arrays in self.read(columns):
-            yield Batch(arrays, lambda row, start=start: f"{self.name}, row {start + row:,}")  # type: ignore[misc]
+            batch = Batch(arrays, lambda row, start=start: f"{self.name}, row {start + row:,}")  # type: ignore[misc]
             start += len(arrays[0])
-            self.share_read = (start - self.first_row) / max(self.n_rows, 1)
+            yield batch, (start - self.first_row) / max(self.n_rows, 1)
 
 
 def checked_parquet(path: Path) -> Any:

@@ -21,7 +21,7 @@ from grdpg_gpu.readers.files import BYTE_ORDER_MARK, TextFile, count, refusing_d
 from grdpg_gpu.readers.layout import BLANKS, COMMENT, Layout, find_layout, split_rows
 from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table, map_batches
+from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table
 
 FORMULA = r"'*(?:=|[-+@][\s\S]*[(|!])"
 """The start of a name that a spreadsheet would run, which CSV guards with an apostrophe."""
@@ -62,20 +62,19 @@ class TextTable(Table):
     _skipped: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in COUNTED_NOTES})
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        yield from map_batches(lambda job: convert(self._read(columns, *job)), self._numbered())
+        yield from self._map(lambda job: convert(self._read(columns, *job)), self._numbered())
         for subject, counts in self._skipped.items():
             if sum(counts):
                 self.notes.append(f"{subject}{self.name}: {sum(counts):,}.")
 
-    def _numbered(self) -> Iterator[tuple[bytes, int, int]]:
+    def _numbered(self) -> Iterator[tuple[tuple[bytes, int, int], float]]:
         line = self.first_line
         for number, block in enumerate(self.blocks):
             n_lines = count(block, b"\n")
             if n_lines <= 1:
                 n_lines = len(block.splitlines())
-            self.share_read = self.file.share_read
             if self.takes is None or self.takes(number):
-                yield block, line, n_lines
+                yield (block, line, n_lines), self.file.share_read
             line += n_lines
 
     def _read(self, columns: Sequence[int], block: bytes, line: int, n_lines: int) -> Batch:

@@ -124,7 +124,7 @@ def test_slices_of_text_keep_their_place():
 @pytest.mark.parametrize("spread", [1, 3, 2**40])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_many_integers_are_found_however_they_are_spread(spread, shuffled, monkeypatch):
-    monkeypatch.setattr("grdpg_gpu.graph.integers._SORTED_AT_ONCE", 999)
+    monkeypatch.setattr("grdpg_gpu.backends.cpu.plain._SORTED_AT_ONCE", 999)
     random = np.random.default_rng(0)
     nodes = spread * (random.permutation(5000) if shuffled else np.arange(5000))
     places = np.append(random.integers(5000, size=3000), np.arange(5000))

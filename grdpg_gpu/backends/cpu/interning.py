@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.core import types
 
 from grdpg_gpu.backends.cpu.jit import intrinsic, kernel, prefetch
+from grdpg_gpu.backends.protocol import Interner
 from grdpg_gpu.errors import InputError
 
 _BLOCK = 64
@@ -23,8 +24,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _32, _40 = np.uint64(32), np.uint64(40)
 
 
-class Interner:
-    """Any number of threads may ``find`` while one ``insert``s.
+class HashInterner(Interner):
+    """Needs no lock.
 
     A slot never changes once set, a full table is replaced and not resized, and every hit is
     checked against the name's bytes. So the worst that a race does is miss a new name.
@@ -35,11 +36,9 @@ class Interner:
         self._counts = np.array([0, 1], np.int64)  # names, and words of the arena in use
 
     def find(self, offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
-        """The code of each name ``data[offsets[i]:offsets[i + 1]]``, or −1."""
         return self._look_up(offsets, data, False)
 
     def insert(self, offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
-        """The code of each name, adding those that are new."""
         slots, arena = self._table
         n_names, n_words = self._counts.tolist()
         most_names = n_names + len(offsets)
@@ -56,7 +55,6 @@ class Interner:
         return self._look_up(offsets, data, True)
 
     def names(self) -> tuple[np.ndarray, np.ndarray]:
-        """Offsets and bytes of all names, by code."""
         arena = self._table[1]
         places = _places(arena, self._counts[0])
         offsets = np.zeros(len(places) + 1, np.int64)

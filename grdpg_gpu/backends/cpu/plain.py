@@ -7,15 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from grdpg_gpu.backends.cpu.columns import HostColumn
 from grdpg_gpu.backends.cpu.graphs import PlainGraphOps
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.hashing import mix, pair, uniform
-from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Pace, Sparse, Survey
+from grdpg_gpu.backends.protocol import (
+    Array,
+    Backend,
+    Entries,
+    Fused,
+    Interner,
+    Layout,
+    Pace,
+    Sparse,
+    Survey,
+)
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
 
 _STAGE = 1024  # Even in float64, longer sums err by more than an eigenvalue that counts as 0.
+_SEARCHED_IN_ORDER_FROM = 2**12
+_SORTED_AT_ONCE = 2**18
 
 
 class PlainLayout(Layout):
@@ -68,6 +81,9 @@ class PlainBackend(Backend):
     xp = np
     batch_size = 2**19
 
+    def __init__(self, *, provisional: bool = False) -> None:
+        self.provisional = provisional
+
     @cached_property
     def points(self) -> "PointOps":
         from grdpg_gpu.backends.points import PlainPoints
@@ -88,6 +104,24 @@ class PlainBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
+
+    def growing_column(self, dtype: Any) -> HostColumn:
+        return HostColumn(dtype)
+
+    def interner(self) -> Interner:
+        from grdpg_gpu.backends.cpu.interning import HashInterner
+
+        return HashInterner()
+
+    def search(self, ordered: Array, wanted: Array) -> Array:
+        """Searching in order saves most misses of cache."""
+        if len(ordered) < _SEARCHED_IN_ORDER_FROM:
+            return ordered.searchsorted(wanted)
+        found = np.empty(len(wanted), np.int64)
+        for start in range(0, len(wanted), _SORTED_AT_ONCE):
+            order = start + np.argsort(wanted[start : start + _SORTED_AT_ONCE])
+            found[order] = ordered.searchsorted(wanted[order])
+        return found
 
     def partition(
         self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,

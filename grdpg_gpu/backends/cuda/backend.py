@@ -14,7 +14,16 @@ from grdpg_gpu.backends.cuda import edges, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
 from grdpg_gpu.backends.cuda.product import CudaLayout, Panels
 from grdpg_gpu.backends.graphs import GraphOps
-from grdpg_gpu.backends.protocol import Array, Backend, Entries, Fused, Layout, Sparse, Survey
+from grdpg_gpu.backends.protocol import (
+    Array,
+    Backend,
+    Entries,
+    Fused,
+    Interner,
+    Layout,
+    Sparse,
+    Survey,
+)
 from grdpg_gpu.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -79,6 +88,14 @@ class CudaBackend(Backend):
 
     def to_host(self, array: Array) -> np.ndarray:
         return array if isinstance(array, np.ndarray) else transfer.download(array)
+
+    def growing_column(self, dtype: Any) -> transfer.DeviceColumn:
+        return transfer.DeviceColumn(self, dtype)
+
+    def interner(self) -> Interner:
+        from grdpg_gpu.backends.cpu.interning import HashInterner
+
+        return HashInterner()
 
     def partition(
         self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,

@@ -10,6 +10,9 @@ _INSTALL = (
     "later, or 'cupy-cuda12x[ctk]' for driver 525 or later (nvidia-smi shows the version)."
 )
 
+tested: set[int] = set()
+"""The devices on which the test kernel has run."""
+
 
 def gpu_is_present() -> bool:
     return Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
@@ -21,6 +24,14 @@ def current_device() -> int:
         return int(sys.modules["cupy"].cuda.runtime.getDevice())
     except (KeyError, AttributeError, RuntimeError):
         return 0
+
+
+def has_started() -> bool:
+    """Whether this process has used CUDA: here, or for CuPy arrays of the caller's own."""
+    try:
+        return bool(tested or sys.modules["cupy"].get_default_memory_pool().total_bytes())
+    except (KeyError, AttributeError, RuntimeError):
+        return False
 
 
 def device_in_turn(local_rank: int) -> int:
@@ -68,6 +79,7 @@ def problem(device: int) -> str | None:
         return f"Cannot use GPU {device}: its memory is full. Free some, or choose another device."
     except Exception as error:  # A missing library or a wrong wheel fails in many ways.
         return f"Cannot use GPU {device}: a test kernel failed ({_gist(error)}). {_INSTALL}"
+    tested.add(device)
     return None
 
 
