@@ -144,7 +144,7 @@ def _embedding(
         k = source.n_components
     if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= MOST_BLOCKS):
         raise InputError(f"memberships takes from 1 to {MOST_BLOCKS} blocks, not {k!r}.")
-    backend = for_task(backend, "embed", k)
+    backend = for_task(backend, "embed", None if k is None else int(k))
     given = source if isinstance(source, Embedding) else None
     graph = (
         given.graph if given else as_graph(source, backend=backend, directed=directed).on(backend)

@@ -23,7 +23,6 @@ def starts(monkeypatch):
         "cupy.cuda.runtime.getDeviceCount",
         lambda: threads.append(threading.current_thread()) or count(),
     )
-    monkeypatch.setattr("tests.cuda.stand_in.runtime.MemoryPool.total_bytes", lambda pool: 0)
     monkeypatch.setattr(tasks, "n_threads", lambda: 2)
     choice.forget_devices()
     yield threads
@@ -59,7 +58,7 @@ def test_cuda_that_has_started_takes_shorter_jobs_but_no_tiny_ones():
 
 
 def test_so_does_cuda_that_the_caller_has_started(monkeypatch):
-    monkeypatch.setattr("tests.cuda.stand_in.runtime.MemoryPool.total_bytes", lambda pool: 512)
+    monkeypatch.setattr("cupy.cuda.driver.ctxGetCurrent", lambda: 0x7F00)
     assert chosen(4_000_000) == "cuda"
 
 

@@ -27,9 +27,12 @@ def current_device() -> int:
 
 
 def has_started() -> bool:
-    """Whether this process has used CUDA: here, or for CuPy arrays of the caller's own."""
+    """Whether this process has used CUDA: here, or in the caller's own work with CuPy.
+
+    Any call of the runtime would start the driver, and so deny the GPU to a later fork.
+    """
     try:
-        return bool(tested or sys.modules["cupy"].get_default_memory_pool().total_bytes())
+        return bool(tested or sys.modules["cupy"].cuda.driver.ctxGetCurrent())
     except (KeyError, AttributeError, RuntimeError):
         return False
 

@@ -169,7 +169,9 @@ cuda = Module(
     Stream=Stream,
     runtime=runtime,
     memory=Module(real.cuda.memory, OutOfMemoryError=real.cuda.memory.OutOfMemoryError),
-    driver=Module(real.cuda.driver, CUDADriverError=real.cuda.driver.CUDADriverError),
+    driver=Module(
+        real.cuda.driver, CUDADriverError=real.cuda.driver.CUDADriverError, ctxGetCurrent=lambda: 0
+    ),
     compiler=Module(real.cuda.compiler, CompileException=real.cuda.compiler.CompileException),
     is_available=lambda: machine.driver_version >= 13000 and machine.n_devices > 0,
     get_current_stream=lambda device_id=-1: Stream.null,
