@@ -198,8 +198,9 @@ def _timed(call, least_runs=2):
 
 
 def _effort(embedding):
-    record = embedding.convergence
-    return {"method": record.method, "n_products": record.n_products}
+    """The method, and every count of the solver's work."""
+    record = vars(embedding.convergence)
+    return {name: np.asarray(value).item() for name, value in record.items() if np.isscalar(value)}
 
 
 def _sizes(values):

@@ -84,7 +84,7 @@ def test_a_row_that_runs_out_of_time_ends_its_process():
 
 
 @pytest.fixture
-def benchmark(request, tmp_path):
+def run_rows(request, tmp_path):
     """Run some rows on the stand-in. Gives the exit status, and the rows that were written."""
     if not request.config.getoption("--stand-in"):
         pytest.skip("needs --stand-in")
@@ -98,7 +98,7 @@ def benchmark(request, tmp_path):
     return run
 
 
-def test_every_measure_runs_on_cuda_and_a_failure_costs_one_row(benchmark, tmp_path):
+def test_every_measure_runs_on_cuda_and_a_failure_costs_one_row(run_rows, tmp_path):
     sources, targets, _ = graphs.communities(np, 150, 900, 3)
     pairs = "".join(f"u{a // 2},c{b}\n" for a, b in zip(sources, targets, strict=True))
     for name, text in {"logins": f"source,target\n{pairs}", "damaged": "source,target\n1"}.items():
@@ -116,7 +116,7 @@ def test_every_measure_runs_on_cuda_and_a_failure_costs_one_row(benchmark, tmp_p
         Row("cold_command", "communities", 4000, d=2),
     ]
 
-    status, (damaged, absent, *embeds, labels, from_host, cold) = benchmark(rows, "--seconds=900")
+    status, (damaged, absent, *embeds, labels, from_host, cold) = run_rows(rows, "--seconds=900")
 
     assert status == 1 and "InputError" in damaged["error"] and "skipped" in absent
     for row in (*embeds, labels):
@@ -126,5 +126,5 @@ def test_every_measure_runs_on_cuda_and_a_failure_costs_one_row(benchmark, tmp_p
         assert row["residual"] <= 1e-4 < first["residual"]
         assert row["peer_s"] == min(trial["seconds"] for trial in rest if trial["accurate"])
     assert min(labels["ari"], labels["peer_ari"]) > 0.8
-    assert from_host.keys() >= {"seconds", "build_s", "method"}
+    assert from_host.keys() >= {"seconds", "build_s", "method", "n_products"}
     assert cold.keys() >= {"first_s", "seconds", "backend", "ari"}
