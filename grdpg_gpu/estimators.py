@@ -19,6 +19,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import on_host
@@ -43,7 +44,7 @@ class _OnGraph(BaseEstimator):
         if not isinstance(seed := options["random_state"], Integral):
             options["random_state"] = int(check_random_state(seed).randint(2**31 - 1))
         self.__dict__.pop("feature_names_in_", None)
-        if _is_host_matrix(X):
+        if _is_host_matrix(X := native(X)):
             X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], ensure_min_samples=2)
             if X.shape[0] != X.shape[1]:
                 raise InputError(
@@ -125,7 +126,7 @@ class GraphEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph
     def transform(self, X: Any) -> np.ndarray:
         """Place nodes: ``X`` has a row for each, and a column for each node that was fitted."""
         check_is_fitted(self)
-        if not (_is_host_matrix(X) or is_on_device(X)):
+        if not (_is_host_matrix(X := native(X)) or is_on_device(X)):
             raise InputError(
                 "transform takes a matrix, with a column for each fitted node. For the fitted "
                 "nodes use fit_transform, and for named new ones embedding_.transform."

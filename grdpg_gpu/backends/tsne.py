@@ -1,6 +1,6 @@
-"""t-SNE: cuML's on a GPU that has it, and scikit-learn's otherwise."""
+"""t-SNE: cuML's on a GPU if the program has imported it, and scikit-learn's otherwise."""
 
-from contextlib import suppress
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,9 @@ _FEWEST_FOR_CUML = 1000
 
 
 def _cuml_class(backend: Backend) -> Any:
-    if backend.name == "cuda":
-        with suppress(Exception):  # A broken RAPIDS installation raises many kinds.
-            from cuml.manifold import TSNE
-
-            return TSNE
-    return None
+    """Importing cuML takes seconds and replaces CuPy's allocator, so that is left to the user."""
+    loaded = sys.modules.get("cuml.manifold") if backend.name == "cuda" else None
+    return getattr(loaded, "TSNE", None)
 
 
 def most_points(backend: Backend) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.backends.interchange import native, on_host
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
@@ -59,6 +60,7 @@ class Embedding(Tabular):
 
     def score(self, sources: Any, targets: Any) -> Array:
         """Return xᵀ I_pq y for each pair of node names: the low-rank estimate of the matrix."""
+        sources, targets = native(sources), native(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
         backend = self.graph.backend
@@ -133,8 +135,7 @@ class Embedding(Tabular):
             found = backend.xp.minimum(nodes.searchsorted(names), len(nodes) - 1)
             if (nodes[found] == names).all():
                 return found
-        nodes, names = (array.get() if is_on_device(array) else array for array in (nodes, names))
-        return backend.asarray(find_names(nodes, names), np.int64)
+        return backend.asarray(find_names(on_host(nodes), on_host(names)), np.int64)
 
     def __repr__(self) -> str:
         return (

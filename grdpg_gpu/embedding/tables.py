@@ -6,7 +6,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.backends import Array
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.errors import GrdpgError
 
 if TYPE_CHECKING:
@@ -17,10 +18,6 @@ type Columns = dict[str, Any]
 """NumPy or Arrow arrays of one length."""
 
 _GROUP_ROWS = 1 << 18  # Only one row group is ever copied for Arrow.
-
-
-def on_host(array: Array) -> Any:
-    return array.get() if is_on_device(array) else array
 
 
 def numbered(prefix: str, matrix: Array, first: int = 1) -> Columns:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Fused
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
@@ -45,7 +46,7 @@ class Placement(Tabular):
 def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, Any]) -> Placement:
     if side not in ("source", "target"):
         raise InputError(f"side must be 'source' or 'target', not {side!r}.")
-    known = embedding.graph
+    known, new_edges = embedding.graph, native(new_edges)
     is_frame = hasattr(type(new_edges), "schema") or hasattr(new_edges, "columns")
     if hasattr(new_edges, "shape") and not is_frame:
         rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, get_backend, is_on_device
+from grdpg_gpu.backends import Array, Backend, get_backend, interchange, is_on_device
 from grdpg_gpu.errors import InputError
 
 
 def checked(values: Any, name: str, ndim: int) -> Array:
     """Return finite float64 numbers with ``ndim`` axes, on the device if they were there."""
+    values = interchange.native(values)
     try:
         array = values if is_on_device(values) else np.asarray(values, np.float64)
     except (TypeError, ValueError):
@@ -27,7 +28,7 @@ def checked(values: Any, name: str, ndim: int) -> Array:
 
 def on_host(values: Any, name: str, ndim: int) -> np.ndarray:
     """Return a copy, which a result may keep."""
-    return checked(values.get() if is_on_device(values) else values, name, ndim).copy()
+    return checked(interchange.on_host(values), name, ndim).copy()
 
 
 def home(array: Any) -> Backend:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, get_backend, is_on_device
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.integers import counts_from_zero, index_integers
@@ -36,12 +37,12 @@ def from_names(
                 for side in sides
             ]
             names = [_as_names(chosen, integers, on_device) for integers, _ in found]
-        elif on_device:
+        elif on_device and not _has_integers(sources):
             raise InputError(f"Node names on a GPU must be integers, not {sources.dtype}.")
         else:
             from grdpg_gpu.graph.names import index_names
 
-            found = [index_names(*side) for side in sides]
+            found = [index_names(*map(on_host, side)) for side in sides]
             names = [text for text, _ in found]
         edges = [*(column for _, indexed in found for column in indexed), weights]
         shape = (len(found[0][0]), len(found[-1][0]))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends import Backend
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
 
@@ -78,7 +79,7 @@ class Events:
         >>> Events.from_edges(["a", "a", "b"], ["b", "b", "c"], [1, 5, 3])
         <Events: 3 events on 2 pairs of 3 nodes, from 1 to 5>
         """
-        times = np.asarray(times)
+        sources, targets, times = on_host(sources), on_host(targets), np.asarray(on_host(times))
         if times.dtype.kind not in "iuf" or not np.isfinite(times).all():
             raise InputError("Times must be finite numbers. For dates, give read_events a table.")
         if not len(sources) == len(targets) == len(times) > 0:

@@ -18,6 +18,7 @@ from grdpg_gpu.backends import (
     Sparse,
     get_backend,
 )
+from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, native, on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.edges import building_bytes, from_names, from_positions
@@ -71,16 +72,18 @@ class Graph:
 
         Nodes are sorted. Self-loops are dropped, and repeated pairs make one edge whose weights
         add up. An undirected pair with another weight each way needs ``symmetrize``: ``"sum"``,
-        ``"mean"`` or ``"max"``. CuPy arrays are used in place.
+        ``"mean"`` or ``"max"``. Arrays of CuPy, PyTorch, JAX, Numba or cuDF are used in place.
 
         >>> Graph.from_edges(["a", "b", "b"], ["b", "c", "a"])
         <Graph: 3 nodes, 2 edges, undirected, on cpu>
         """
+        proxied = is_proxy(sources)
+        sources, targets, weights = (native(behind_proxy(x)) for x in (sources, targets, weights))
         fields = from_names(
             sources, targets, weights, directed=directed, bipartite=bipartite,
             symmetrize=symmetrize, backend=backend,
         )  # fmt: skip
-        return Graph(**fields)
+        return Graph(**fields).with_host_results() if proxied else Graph(**fields)
 
     @classmethod
     def from_indices(
@@ -96,6 +99,8 @@ class Graph:
         backend: str | Backend = "auto",
     ) -> Graph:
         """As ``from_edges``, from positions in ``nodes`` (and, if bipartite, ``right_nodes``)."""
+        rows, columns, weights = map(native, (rows, columns, weights))
+        nodes, right_nodes = native(nodes), native(right_nodes)
         checks.check_lengths(rows, columns, weights)
         checks.check_indices(rows, len(nodes))
         checks.check_indices(columns, len(nodes if right_nodes is None else right_nodes))
@@ -116,14 +121,14 @@ class Graph:
         nodes: Array | None = None,
         backend: str | Backend = "auto",
     ) -> Graph:
-        """Take a dense, SciPy or cupyx matrix as given, diagonal included.
+        """Take a dense array, or a SciPy, cupyx or PyTorch matrix, as given, diagonal included.
 
         Unless ``directed`` says otherwise, it is undirected if symmetric to within float32
         rounding. It is bipartite if not square. A matrix on a GPU is not copied.
         """
         fields = from_matrix(
-            matrix, directed=directed, bipartite=bipartite, symmetrize=symmetrize, nodes=nodes,
-            backend=backend,
+            native(matrix), directed=directed, bipartite=bipartite, symmetrize=symmetrize,
+            nodes=native(nodes), backend=backend,
         )  # fmt: skip
         return Graph(**fields)
 
@@ -232,6 +237,11 @@ class Graph:
     def output(self, array: Array) -> Array:
         """Hand a result to the user: on the GPU if the input was, otherwise as NumPy."""
         return array if self.on_device else self.backend.to_host(array)
+
+    def with_host_results(self) -> Graph:
+        """Return this graph where it is, but giving NumPy results."""
+        rows, columns = map(on_host, self.names)
+        return replace(self, on_device=False, names=(rows, columns))
 
     def on(self, backend: str | Backend) -> Graph:
         """Return this graph on a backend. ``"auto"`` moves it only off a CPU that it chose."""

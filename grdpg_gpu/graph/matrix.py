@@ -16,7 +16,7 @@ def from_matrix(
     matrix: Any, *, directed: bool | None, bipartite: bool, symmetrize: str | None, nodes: Any,
     backend: str | Backend,
 ) -> dict[str, Any]:  # fmt: skip
-    chosen, adjacency, found = _read(matrix, backend)
+    chosen, adjacency, found = _read(matrix, backend, bipartite)
     if nodes is not None and len(nodes) != adjacency.shape[0]:
         raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
     bipartite = bipartite or adjacency.shape[0] != adjacency.shape[1]
@@ -45,14 +45,16 @@ def from_matrix(
     return fields | {"directed": True}
 
 
-def _read(matrix: Any, choice: str | Backend) -> tuple[Backend, Sparse, Survey]:
+def _read(matrix: Any, choice: str | Backend, bipartite: bool) -> tuple[Backend, Sparse, Survey]:
     """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
-        if matrix.ndim == 2 and matrix.shape[1] == 2 != len(matrix) and matrix.dtype.kind in "iu":
+        narrow = matrix.ndim == 2 and 2 in matrix.shape and matrix.shape != (2, 2)
+        if narrow and matrix.dtype.kind in "iu" and not bipartite:
             raise InputError(
-                f"A {len(matrix):,} × 2 integer array could be a matrix or a list of edges. For "
-                "edges use Graph.from_edges(sources, targets); pass a matrix as floats or sparse."
+                f"A {matrix.shape[0]:,} × {matrix.shape[1]:,} integer array could be a matrix or a "
+                "list of edges. For edges use Graph.from_edges(sources, targets); pass a matrix as "
+                "floats or sparse, or with bipartite=True."
             )
     if len(matrix.shape) != 2:
         raise InputError(f"An adjacency matrix has two dimensions; this has shape {matrix.shape}.")

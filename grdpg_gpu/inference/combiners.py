@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.errors import InputError
 
 _UNDERFLOW = 1e-280
@@ -62,10 +63,10 @@ def mid_p_bound(log_p: Any, method: str = "fisher", groups: Any = None, n_groups
 def _by_group(methods: dict[str, Any], method: str, log_p: Any, groups: Any, n_groups: int) -> Any:
     if method not in methods:
         raise InputError(f"The combiner must be one of {', '.join(methods)}, not {method!r}.")
-    log_p = np.asarray(log_p, np.float64)
+    log_p = np.asarray(on_host(log_p), np.float64)
     if not (log_p <= 0).all():
         raise InputError("Give the logarithms of p-values: numbers up to 0.")
-    labels = np.zeros(len(log_p), int) if groups is None else np.asarray(groups)
+    labels = np.zeros(len(log_p), int) if groups is None else np.asarray(on_host(groups))
     sizes = np.bincount(labels, minlength=max(n_groups, int(groups is None)))
     combined = np.zeros(len(sizes))
     if len(log_p):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, for_task
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.embedding import Embedding, embed
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import Columns, Tabular
@@ -108,8 +109,10 @@ def links(
     for name, count in {"top": top, "k": k, "n_components": n_components}.items():
         if count is not None and not (isinstance(count, Integral) and count > 0):
             raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
+    if isinstance(pairs, tuple | list):
+        pairs = [native(side) for side in pairs]
     if pairs is not None and not (
-        isinstance(pairs, tuple | list) and len(pairs) == 2 and len(pairs[0]) == len(pairs[1])
+        isinstance(pairs, list) and len(pairs) == 2 and len(pairs[0]) == len(pairs[1])
     ):
         raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
     embedding = graph if isinstance(graph, Embedding) else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.embedding import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import (
@@ -164,6 +165,7 @@ def ellipses(covariances: Any, level: float = 0.95, *, axes: tuple[int, int] = (
     array([9.791])
     """
     check_level(level)
+    covariances = native(covariances)
     matrices = covariances if is_on_device(covariances) else np.asarray(covariances)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2]:
         raise InputError(f"covariances must end in two equal axes, not be {matrices.shape}.")

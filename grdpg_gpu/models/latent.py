@@ -8,6 +8,7 @@ import numpy as np
 
 from grdpg_gpu.backends import Array, Backend, is_on_device
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_signs, on_host
 from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate, frame_of
@@ -82,7 +83,7 @@ def sample_kernel(
         return lambda i, j: evaluate(kernel, x.take(i, axis=0), x.take(j, axis=0))
 
     cells = partial(grouped_cells, np.array([len(points)]), lambda a, b: np.full(1, bound), False)
-    backend = "cpu" if backend == "auto" and not is_on_device(positions) else backend
+    backend = "cpu" if backend == "auto" and not is_on_device(native(positions)) else backend
     model = Model(len(points), cells, lambda: Latent(points), chances)
     return model.sample(backend, random_state, positions)
 

@@ -10,6 +10,7 @@ import numpy as np
 from grdpg_gpu import progress
 from grdpg_gpu.backends import Array, Backend, get_backend, is_on_device
 from grdpg_gpu.backends.assembly import MAX_NODES, assemble
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
 from grdpg_gpu.graph import Graph
@@ -83,7 +84,7 @@ class Model:
 
     def sample(self, backend: str | Backend, random_state: int, data: Any = None) -> Sample:
         """Draw a graph; on the GPU if ``data``, the user's largest array, is there."""
-        seed, n = checked_seed(random_state), self.n_nodes
+        seed, n, data = checked_seed(random_state), self.n_nodes, native(data)
         chosen = get_backend(backend, self.n_picks * (2 - self.directed), data=data)
         xp = chosen.xp
         need_bytes = 0 if self.chances else 32 * self.n_picks

@@ -173,8 +173,9 @@ def tsne(
 ) -> Axes:
     """Plot a t-SNE map of all the dimensions, in which nodes that connect alike lie together.
 
-    t-SNE lays out up to 2,000 nodes, or 20,000 with cuML on a GPU. Each other node goes among the
-    most similar of those. The labels only colour the map, and see that none goes unsampled.
+    t-SNE lays out up to 2,000 nodes, or 20,000 on a GPU after ``import cuml``. Each other node
+    goes among the most similar of those. The labels only colour the map, and see that none goes
+    unsampled.
 
     Parameters
     ----------

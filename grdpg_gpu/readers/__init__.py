@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, Literal
 
 from grdpg_gpu.backends import Backend, as_communicator
+from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, is_tensor, libraries_of, native
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
 from grdpg_gpu.readers.options import Column, ReadOptions
@@ -117,36 +118,44 @@ def as_paths(graph: Any) -> list[Any]:
 
 def library_of_frame(table: Any) -> str | None:
     """None unless this is a table of pandas, Polars, Arrow or cuDF."""
-    known = _libraries(table) & {"cudf", "pandas", "polars", "pyarrow"}
+    known = libraries_of(table) & {"cudf", "pandas", "polars", "pyarrow"}
     return min(known) if known and _has_columns(table) else None
-
-
-def _libraries(thing: Any) -> set[str]:
-    """Objects are known by the modules of their classes, so that no library has to be imported."""
-    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
 
 
 def _has_columns(thing: Any) -> bool:
     return hasattr(type(thing), "schema") or hasattr(thing, "columns")
 
 
+def _is_edge_index(array: Any) -> bool:
+    """Two rows of integers, as PyTorch Geometric keeps edges."""
+    return array.ndim == 2 and array.shape[0] == 2 != array.shape[1] and array.dtype.kind in "iu"
+
+
 def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> Graph:
     """Take a graph in any form that the package accepts, with the options of ``read_graph``.
 
     That is a ``Graph`` (returned as it is), a path or a list of paths, a sparse or dense matrix,
-    a NetworkX or igraph graph, or a pandas, Polars, Arrow or cuDF table of edges.
+    PyTorch's ``edge_index``, a NetworkX or igraph graph, or a pandas, Polars, Arrow or cuDF table
+    of edges.
     """
     if isinstance(graph, Graph):
         graph.check_whole("This")
         return graph
     if hasattr(graph, "to_graph"):  # Events
         return graph.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
+    if is_proxy(graph):  # A program for pandas expects NumPy results, wherever its data is.
+        return as_graph(behind_proxy(graph), backend=backend, **options).with_host_results()
+    from_torch, graph = is_tensor(graph), native(graph)
+    if from_torch and _is_edge_index(graph):
+        from grdpg_gpu.readers.frames import from_columns
+
+        return from_columns(graph[0], graph[1], None, ReadOptions(backend=backend, **options))
     if not _has_columns(graph) and hasattr(graph, "shape"):
         return Graph.from_matrix(graph, backend=backend, **options)
     if paths := as_paths(graph):
         return read_graph(paths, backend=backend, **options)
     chosen = ReadOptions(backend=backend, **options)
-    if (libraries := _libraries(graph)) & {"networkx", "igraph"}:
+    if (libraries := libraries_of(graph)) & {"networkx", "igraph"}:
         from grdpg_gpu.readers.networks import from_igraph, from_networkx
 
         return (from_networkx if "networkx" in libraries else from_igraph)(graph, chosen)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from grdpg_gpu.backends import Interner, get_backend
+from grdpg_gpu.backends.interchange import behind_proxy
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph, arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
@@ -25,6 +26,7 @@ from grdpg_gpu.readers.files import (
     list_files,
     shares_of,
 )
+from grdpg_gpu.readers.frames import device_frame_head
 from grdpg_gpu.readers.lists import names_as_text
 from grdpg_gpu.readers.logs import MISSING, is_zeek_head, open_log
 from grdpg_gpu.readers.numbers import marks_of, to_numbers
@@ -137,8 +139,10 @@ def _parts(
     log: Any, options: LogOptions, required: bool
 ) -> tuple[str, Iterator[Any], list[float]] | None:
     """A name, the tables and each one's share of the work. None if this is no table on the host."""
-    library = library_of_frame(log)
-    if library and (required or library != "cudf"):
+    library = library_of_frame(log := behind_proxy(log))
+    if library == "cudf" and not required and _time_column(device_frame_head(log), options) is None:
+        return None
+    if library:
         frame = log.to_arrow(preserve_index=False) if library == "cudf" else log
         return "the table", iter([open_frame(frame)]), [1.0]
     if not (parts := as_paths(log)):

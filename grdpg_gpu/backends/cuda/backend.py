@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
-from grdpg_gpu.backends.cuda import edges, transfer
+from grdpg_gpu.backends.cuda import edges, sharing, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
 from grdpg_gpu.backends.cuda.product import CudaLayout, Panels
 from grdpg_gpu.backends.graphs import GraphOps
@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
 
 _CHECKED_FROM_BYTES = 2**30  # Asking the driver for its free memory takes as long as a small step.
-# How CuPy's pool, Thrust, cuML's allocator, cuBLAS, the runtime and the driver each say so.
+# How CuPy's pool, Thrust, RMM, PyTorch, cuBLAS, the runtime and the driver each say so.
 _DEVICE_IS_FULL = re.compile(
-    "Out of memory allocating|bad_alloc|ALLOC_FAILED|MemoryAllocation|OUT_OF_MEMORY"
+    "Out of memory allocating|bad_alloc|CUDA out of memory|"
+    "ALLOC_FAILED|MemoryAllocation|OUT_OF_MEMORY"
 )
 _WIDEST_COMBINE = 64  # outputs that a thread can hold in registers
 _SLAB = 2**26  # values
@@ -58,8 +59,13 @@ class CudaBackend(Backend):
 
     @contextmanager
     def working(self, job: str, need_bytes: int = 0) -> Iterator[None]:
-        with cupy.cuda.Device(self.device), single_threaded_blas():
-            if need_bytes >= _CHECKED_FROM_BYTES and need_bytes > self._memory()[0]:
+        with (
+            cupy.cuda.Device(self.device),
+            sharing.callers_stream(self.device),
+            sharing.pooled_memory(),
+            single_threaded_blas(),
+        ):
+            if need_bytes >= _CHECKED_FROM_BYTES and not sharing.has_room(need_bytes):
                 raise self._out_of_memory(job, need_bytes)
             try:
                 yield
@@ -68,12 +74,8 @@ class CudaBackend(Backend):
                     raise
                 raise self._out_of_memory(job, need_bytes) from None
 
-    def _memory(self) -> tuple[int, int]:
-        free, total = cupy.cuda.runtime.memGetInfo()
-        return free + cupy.get_default_memory_pool().free_bytes(), total
-
     def _out_of_memory(self, job: str, need_bytes: int) -> OutOfMemoryError:
-        free, total = self._memory()
+        free, total = sharing.memory()
         need = f"it takes about {need_bytes / 2**30:.1f} GiB, and " if need_bytes else ""
         return OutOfMemoryError(
             f"Not enough memory on GPU {self.device} to {job}: {need}{free / 2**30:.1f} of its "

@@ -1,4 +1,4 @@
-"""cuML's k-means, for those who ask for it. Importing cuML replaces CuPy's allocator."""
+"""cuML's k-means, for those who ask for it."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ def kmeans_class(backend: Backend) -> Any:
             f"kmeans='cuml' runs on a GPU, but the backend is {backend.name!r}. "
             "Use backend='cuda', or kmeans='native'."
         )
+    cuda = backend.xp.cuda
+    allocator = cuda.get_allocator()
     try:
         from cuml.cluster import KMeans
     except Exception as error:  # a broken RAPIDS installation raises many kinds
@@ -20,6 +22,9 @@ def kmeans_class(backend: Backend) -> Any:
             f"cuML could not be imported ({error}). "
             "Install it with `pip install 'grdpg-gpu[cuml]'`, or use kmeans='native'."
         ) from error
+    finally:
+        if cuda.get_allocator() is not allocator:  # The import replaces it, for everyone.
+            cuda.set_allocator(allocator)
     return KMeans
 
 

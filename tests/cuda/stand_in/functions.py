@@ -8,6 +8,7 @@ from tests.cuda.stand_in.array import WAITING, apply, index, ndarray, operand, u
 from tests.cuda.stand_in.machine import machine
 from tests.cuda.stand_in.real import checked
 from tests.cuda.stand_in.real import cupy as real
+from tests.cuda.stand_in.runtime import cuda
 
 _CREATORS = {"arange", "eye", "full", "identity", "indices", "linspace", "ones", "tri", "zeros"}
 _CREATORS |= {"tril_indices", "triu_indices"}
@@ -116,6 +117,13 @@ def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
     return array(a, dtype, copy, order or "K")
 
 
+def from_dlpack(array, *, device=None, copy=None):
+    """The capsule of a pretended producer is the device array itself."""
+    if array.__dlpack_device__() != (2, machine.thread.device):
+        raise BufferError("the array is not on the current device")
+    return _device_only(array.__dlpack__(stream=cuda.get_current_stream().ptr or 1))
+
+
 def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
     if hasattr(a, "__cuda_array_interface__"):
         return a.__cuda_array_interface__["_owner"].get(stream, order, out, blocking)
@@ -176,6 +184,7 @@ OWN = {
     "argsort": lambda a, axis=-1, kind=None: _device_only(a).argsort(axis, kind),
     "argpartition": lambda a, kth, axis=-1: _device_only(a).argpartition(kth, axis),
     "repeat": lambda a, repeats, axis=None: _device_only(a).repeat(repeats, axis),
+    "from_dlpack": from_dlpack,
     "get_array_module": get_array_module,
     "__version__": real.__version__,
 }

@@ -17,10 +17,15 @@ class Tally:
     downloads: list[int] = field(default_factory=list)
     launches: Counter = field(default_factory=Counter)
     peak_bytes: int = 0
+    streams: set = field(default_factory=set)  # the handles of those that ran a kernel
+    allocators: set = field(default_factory=set)  # None is CuPy's default
+    stream_waits: list = field(default_factory=list)  # which waited, and for which
 
 
 class _Thread(threading.local):
     device = 0
+    stream = None  # the null stream
+    allocator = None  # the machine's
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Machine:
     driver_version: int = 13000  # 0 if there is no driver
     memory_bytes: int = 80 << 30
     reverse_threads: bool = False
+    allocator: object = None  # CuPy's pool
     used_bytes: int = 0
     tally: Tally = field(default_factory=Tally)
     thread: _Thread = field(default_factory=_Thread)
@@ -60,6 +66,7 @@ class Machine:
         self.check()
         if self.used_bytes + array.nbytes > self.memory_bytes:
             raise real.cuda.memory.OutOfMemoryError(array.nbytes, self.used_bytes, 0)
+        self.tally.allocators.add(self.thread.allocator or self.allocator)
         self._blocks.add(id(array))
         self.used_bytes += array.nbytes
         self.tally.peak_bytes = max(self.tally.peak_bytes, self.used_bytes)

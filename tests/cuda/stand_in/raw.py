@@ -10,6 +10,7 @@ from tests.cuda.stand_in.array import ndarray, unwrap
 from tests.cuda.stand_in.machine import machine
 from tests.cuda.stand_in.real import cupy as real
 from tests.cuda.stand_in.real import like
+from tests.cuda.stand_in.runtime import cuda
 
 _PYTHON_TYPES = {bool: np.bool_, int: np.int64, float: np.float64}
 # Signed and unsigned integers pass for each other.
@@ -71,6 +72,7 @@ class RawKernel:
             except (TypeError, OverflowError) as error:
                 where = f"{self._name}, argument {position} ({parameter.type})"
                 raise TypeError(f"{where}: {error}") from None
+        machine.tally.streams.add((stream or cuda.get_current_stream()).ptr)
         machine.tally.launches[self._name] += 1
         self._kernel.run(n_blocks, n_threads, values, reverse=machine.reverse_threads)
 

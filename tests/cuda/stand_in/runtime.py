@@ -1,6 +1,7 @@
 """``cupy.cuda``: devices, streams and memory. Work is done at once, so streams only count."""
 
 import time
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Event:
         machine.check()
 
     def record(self, stream=None):
-        self._time = time.perf_counter()
+        self._time, self._stream = time.perf_counter(), stream or cuda.get_current_stream()
 
     def synchronize(self):
         machine.synchronise()
@@ -101,15 +102,23 @@ class Stream:
     done = True
 
     def __init__(self, null=False, non_blocking=False, ptds=False, priority=None):
-        self.ptr = 0 if null else id(self)
+        self.ptr, self._before = 0 if null else id(self), []
+
+    @classmethod
+    def from_external(cls, obj):
+        stream = cls()
+        _, stream.ptr = obj.__cuda_stream__()
+        return stream
 
     def __enter__(self):
-        return self
+        self._before.append(machine.thread.stream)
+        return self.use()
 
     def __exit__(self, *error):
-        pass
+        machine.thread.stream = self._before.pop()
 
     def use(self):
+        machine.thread.stream = self
         return self
 
     def synchronize(self):
@@ -121,7 +130,7 @@ class Stream:
         return event
 
     def wait_event(self, event):
-        assert isinstance(event, Event)
+        machine.tally.stream_waits.append((self.ptr, event._stream.ptr))
 
 
 Stream.null = Stream(null=True)
@@ -129,6 +138,9 @@ Stream.null = Stream(null=True)
 
 @like(real.cuda.MemoryPool)
 class MemoryPool:
+    def malloc(self, size):
+        raise NotImplementedError("the stand-in's arrays are NumPy's")
+
     def used_bytes(self):
         return machine.used_bytes
 
@@ -143,6 +155,23 @@ class MemoryPool:
 
     def free_all_blocks(self, stream=None):
         pass
+
+
+pool = MemoryPool()
+_pool_malloc = pool.malloc
+
+
+def set_allocator(allocator=None):
+    machine.allocator = allocator
+
+
+@contextmanager
+def using_allocator(allocator=None):
+    before, machine.thread.allocator = machine.thread.allocator, allocator
+    try:
+        yield
+    finally:
+        machine.thread.allocator = before
 
 
 def empty_pinned(shape, dtype=float, order="C"):
@@ -174,7 +203,10 @@ cuda = Module(
     ),
     compiler=Module(real.cuda.compiler, CompileException=real.cuda.compiler.CompileException),
     is_available=lambda: machine.driver_version >= 13000 and machine.n_devices > 0,
-    get_current_stream=lambda device_id=-1: Stream.null,
+    get_current_stream=lambda device_id=-1: machine.thread.stream or Stream.null,
+    get_allocator=lambda: machine.thread.allocator or machine.allocator or _pool_malloc,
+    set_allocator=set_allocator,
+    using_allocator=using_allocator,
     get_elapsed_time=lambda start_event, end_event: 1e3 * (end_event._time - start_event._time),
     alloc_pinned_memory=lambda size: memoryview(empty_pinned(size, np.uint8)),
 )
