@@ -122,8 +122,8 @@ def anomalies(
     """
     check_tests(model, combiner, bool(waiting_time or volume), n_components)
     log = read_events(events, split=split, **directed_by_default(options))
-    # The Dirichlet model sends its own counts to the backend, and needs no more of this.
     backend = for_task(backend, "anomalies")
+    # The Dirichlet model sends its own counts to the backend, so its history stays on the host.
     whole = History.of(log, "cpu" if model == "dirichlet" else backend, random_state)
     chosen = get_backend(backend, len(whole)) if model == "dirichlet" else whole.backend
     random = np.random.default_rng([random_state, 4]) if randomized else None

@@ -1,0 +1,65 @@
+"""What links and anomalies send across the bus, and that their results are the CPU's."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import grdpg_gpu as gg
+from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.inference import blend, history, partners
+
+N, M = 400, 20_000
+
+
+@pytest.fixture(scope="module")
+def edges():
+    """Three planted blocks, with so many edges a node that only an array of edges is large."""
+    random = np.random.default_rng(0)
+    sources, targets = random.integers(N, size=(2, M), dtype=np.int32)
+    return sources, np.where(random.random(M) < 0.7, targets // 3 * 3 + sources % 3, targets)
+
+
+@pytest.fixture(autouse=True)
+def tight_solves(monkeypatch):
+    """Two backends' rough solves differ by more than a slip in the rest might."""
+    monkeypatch.setattr(history, "_ROUGH", 1e-5)
+
+
+def n_large(transfers):
+    """How many have over two bytes an event. The solver's small matrices have fewer."""
+    return sum(n_bytes > 2 * M for n_bytes in transfers)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_graph_on_the_device_stays_there_for_links(cuda, edges, machine, monkeypatch, directed):
+    monkeypatch.setattr(partners, "EVERY_PAIR_UP_TO", 1000)
+    monkeypatch.setattr(blend, "_MOST_POSITIVES", 500)
+    monkeypatch.setattr(blend, "_dimensions", lambda *_: (3, 3))
+    graph = gg.Graph.from_edges(*map(cuda.asarray, edges), directed=directed)
+    tally = machine.start_tally()
+    found = gg.links(graph, top=2)
+
+    assert n_large(tally.downloads) == 0
+    assert n_large(tally.uploads) <= 2  # the random order of the pairs, and a sample of non-edges
+    assert all(map(is_on_device, (found.sources, found.targets, found.scores)))
+    expected = gg.links(gg.Graph.from_edges(*edges, directed=directed, backend="cpu"), top=2)
+    assert np.mean(found.targets.get() == expected.targets) > 0.99
+    assert_allclose(found.scores.get(), expected.scores, rtol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["embedding", "plain", "dirichlet"])
+def test_a_log_goes_up_once_and_only_scores_come_down(cuda, edges, machine, model):
+    events = gg.Events.from_edges(*edges, np.arange(M))
+    asked = {"model": model, "calibrate": False} | (
+        {"n_components": 3} if model == "embedding" else {}
+    )
+    tally = machine.start_tally()
+    found = gg.anomalies(events, 0.9 * M, backend=cuda, **asked)
+
+    assert n_large(tally.uploads) == 3  # sources, targets, and times or counts
+    assert n_large(tally.downloads) == 0
+    assert found.backend == "cuda"
+    expected = gg.anomalies(events, 0.9 * M, backend="cpu", **asked)
+    ours, theirs = (np.argsort(result.sources) for result in (found, expected))
+    assert_array_equal(found.n_new_edges[ours], expected.n_new_edges[theirs])
+    assert_allclose(found.p_values[ours], expected.p_values[theirs], atol=2e-3)
