@@ -112,7 +112,7 @@ def _from_compressed(
         return _from_entries(backend, rows, columns, stored.values, shape)
     kept = Sparse(offsets, stored.columns, stored.values if found.n_not_one else None, shape)
     # Results keep their graph, and the caller may change the matrix. A GPU has no room for two.
-    return kept.converted(np.copy) if backend.name == "cpu" else kept, found
+    return kept if is_on_device(offsets) else kept.converted(np.copy), found
 
 
 def _from_entries(
