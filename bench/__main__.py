@@ -17,6 +17,7 @@ BENCHMARKS = {
     "mpi": "memory, speed and traffic of several processes against one",
     "talk": "draw the simulation figures",
     "report": "the report and the plots on a million nodes",
+    "passes": "the GPU solver's passes and waits against eigsh's products, without a GPU",
     "gpu": "on a GPU: the tests, compute-sanitizer, and timings beside CuPy",
 }
 DEFAULT = ("quality", "speed", "limits", "points", "job")

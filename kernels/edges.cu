@@ -85,33 +85,3 @@ __global__ void entry_random(const O *offsets, const int *columns, i64 n_rows, i
         out[at] = uniform(mix((symmetric && column < row ? pair(column, row) : pair(row, column)) ^ key));
     }
 }
-
-// Panels are ranges of `width` columns. `bounds[panel * n_rows + row]` is where a row enters a panel,
-// for panels 0 to n_panels, the last of which is the row's end.
-template <class O>
-__global__ void find_panels(const O *offsets, const int *columns, i64 n_rows, int n_panels, int width,
-                            O *bounds) {
-    const i64 row = global_thread();
-    if (row >= n_rows) return;
-    i64 at = offsets[row];
-    const i64 end = offsets[row + 1];
-    for (i64 panel = 0; panel <= n_panels; panel++) {
-        at = first_above(columns, at, end, panel * width - 1);
-        bounds[panel * n_rows + row] = at;
-    }
-}
-
-// Sorts the entries by panel and then by row. `stacked` holds the offsets of that order.
-template <class T, class O>
-__global__ void move_to_panels(const O *offsets, const int *columns, const T *values, i64 n_rows,
-                               i64 n_entries, i64 run, int width, const O *bounds, const O *stacked,
-                               int *moved_columns, T *moved_values) {
-    const i64 task = global_thread() / WARP, stop = lesser(n_entries, (task + 1) * run);
-    i64 row = 0;
-    for (i64 at = task * run + threadIdx.x % WARP; at < stop; at += WARP) {
-        row = row_of(offsets, n_rows, row, at);
-        const i64 part = columns[at] / width * n_rows + row, to = stacked[part] + (at - bounds[part]);
-        moved_columns[to] = columns[at];
-        if (values) moved_values[to] = values[at];
-    }
-}

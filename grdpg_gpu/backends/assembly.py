@@ -119,3 +119,8 @@ def _settle(
             sums[second - 1] = a + b if symmetrize == "sum" else a / 2 + b / 2
     kept &= sums != 0
     return pairs[kept], sums[kept]
+
+
+def transposed(backend: Backend, matrix: Sparse) -> Sparse:
+    shape = matrix.shape[1], matrix.shape[0]
+    return assemble(backend, matrix.columns, matrix.rows(backend.xp), matrix.values, shape)

@@ -1,7 +1,8 @@
 """What a backend provides. Everything else is written once, on ``Backend.xp``.
 
 Tall data has two layouts. *Vectors* are ``(count, n)``, one contiguous row per vector: the
-eigensolver and the sparse product use these. *Points* are ``(n, d)``, one row per node.
+eigensolver and the sparse product use these. *Points* are ``(n, d)``, one row per node, as are the
+*blocks* of ``blocks.py``.
 """
 
 from __future__ import annotations
@@ -101,11 +102,32 @@ class Fused(NamedTuple):
             yield x[group], out[group], self._replace(own=own, z=z)
 
 
+class BlockTerms(NamedTuple):
+    """The terms of ``out = a·(scales·(A x) + diagonal·own) + b·own + c·source + d·previous``.
+
+    ``coefficients`` has the rows a, b, c and d, each with a value for every vector. ``scales`` and
+    ``diagonal`` have one for every node. All three are of the type of ``sum_type(out)``. ``own``,
+    ``source`` and ``previous`` are bfloat16 blocks, and ``previous`` may be ``out`` itself.
+    """
+
+    coefficients: Array | None = None  # None: a is 1, and only ``scales`` applies
+    scales: Array | None = None
+    diagonal: Array | None = None
+    own: Array | None = None
+    source: Array | None = None
+    previous: Array | None = None
+
+
+type BlockProduct = Callable[[Array, Array, BlockTerms], None]
+"""Takes ``x``, ``out`` and the terms. ``x`` is bfloat16, or of the same real type as ``out``."""
+
+
 class Pace(NamedTuple):
     """How an eigensolver should use a matrix."""
 
     width: int  # how many vectors to multiply at once
     overhead: float  # the time of the rest of a Lanczos step, in such products
+    wide: bool = False  # whether to start with subspace iteration on a wide block
 
 
 class Layout(ABC):
@@ -132,6 +154,10 @@ class Layout(ABC):
     @abstractmethod
     def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
         """Multiply any number of float32 or float64 vectors by the matrix or its transpose."""
+
+    @abstractmethod
+    def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
+        """Prepare for products with blocks of this width, which then allocate nothing."""
 
 
 class GrowingColumn(ABC):
@@ -258,6 +284,16 @@ class Backend(ABC):
 
         ``weights`` is float64, on the host or the backend. ``out`` may be vectors of ``basis``.
         """
+
+    @abstractmethod
+    def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
+        """Set a bfloat16 ``block`` to ``(vectors * node_factors).T``."""
+
+    @abstractmethod
+    def add_block(
+        self, block: Array, node_factors: Array | None, scales: Array, vectors: Array
+    ) -> None:
+        """Add ``scales[:, None] * block.T / node_factors`` to ``vectors``."""
 
     def as_points(self, vectors: Array, scales: np.ndarray, dtype: np.dtype) -> Array:
         """Return ``(scales[:, None] * vectors).T`` as points."""

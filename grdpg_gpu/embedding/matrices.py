@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from grdpg_gpu.backends import Array, Fused, Layout, Pace
+from grdpg_gpu.backends.blocks import sum_type
+from grdpg_gpu.backends.protocol import BlockTerms
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.operators import PLAIN, Space, multiply
+from grdpg_gpu.solvers.operators import PLAIN, BlockOperator, Space, block_product, multiply
 
 DEFAULT_ORDERS = {
     "adjacency": "magnitude",
@@ -37,9 +39,14 @@ class GraphMatrix:
     right: Array | None = None
     diagonal: Array | None = None
     tau: float | None = None
-    needs_float64: bool = False
+    extreme_factors: bool = False
     symmetric: bool = False
     _factors: dict[np.dtype, tuple[Array, ...]] = field(default_factory=dict)
+
+    @property
+    def needs_float64(self) -> bool:
+        """A Laplacian's smallest eigenvalues are what is left of a cancellation."""
+        return self.extreme_factors or self.diagonal is not None
 
     def pace(self, count: int) -> Pace:
         return self.space.comm.broadcast(self.layout.pace(count))
@@ -56,6 +63,34 @@ class GraphMatrix:
         left, right, _ = self._factors_as(x.dtype)
         fused = Fused(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
         multiply(self.layout, self.right_space, x, out, fused, transpose=True)
+
+    def block_operator(
+        self, width: int, dtype: type, *, transpose: bool = False
+    ) -> BlockOperator | None:
+        """Blocks hold the vectors times their side's factors, so a product scales by a square."""
+        if self.extreme_factors:
+            return None
+        xp = self.space.backend.xp
+        right = None if self.right is None else self.right_space.own(self.right)
+        before, after = (self.left, right) if transpose else (right, self.left)
+        if before is not None:  # Any factor will do for a node without edges.
+            before = xp.where(before > 0, before, 1).astype(dtype)
+        scales = None if after is None else after**2
+        if self.sign < 0:
+            scales = xp.full(self.space.n_local, -1.0) if scales is None else -scales
+        factors = scales, None if self.diagonal is None else self.sign * self.diagonal
+        typed = {
+            np.dtype(real): [None if factor is None else factor.astype(real) for factor in factors]
+            for real in {np.float32, dtype}
+        }
+        product = block_product(self.layout, self.right_space, width, transpose=transpose)
+
+        def apply(x: Array, out: Array, terms: BlockTerms) -> None:
+            scales, diagonal = typed[sum_type(out)]
+            own = terms.own if diagonal is None else x
+            product(x, out, terms._replace(scales=scales, diagonal=diagonal, own=own))
+
+        return BlockOperator(apply, before)
 
     def _factors_as(self, dtype: np.dtype) -> tuple[Array, ...]:
         if dtype not in self._factors:
@@ -84,19 +119,19 @@ def graph_matrix(graph: Graph, matrix: str, tau: float | None = None) -> GraphMa
     degrees = graph.degrees / layout.unit
     if matrix == "laplacian":
         bounds = (0.0, 2 * float(degrees.max()))
-        return operator(bounds, layout.unit, -1, diagonal=-own(degrees), needs_float64=True)
+        return operator(bounds, layout.unit, -1, diagonal=-own(degrees))
 
     added = 0.0 if matrix != "regularized" else None if tau is None else tau / layout.unit
     left = _inverse_root(xp, degrees, added)
     right = left if graph.symmetric else _inverse_root(xp, graph.right_degrees / layout.unit, added)
-    if matrix == "normalized-laplacian":
-        diagonal = -(own(degrees) > 0).astype(np.float64)
-        return operator((0, 2), 1, -1, own(left), right, diagonal, needs_float64=True)
     # Beside such factors, weights too small for float32 count as much as any.
     extreme = graph.weighted and max(float(left.max()), float(right.max())) > 1e12
+    if matrix == "normalized-laplacian":
+        diagonal = -(own(degrees) > 0).astype(np.float64)
+        return operator((0, 2), 1, -1, own(left), right, diagonal, extreme_factors=extreme)
     if matrix == "regularized" and tau is None:
         tau = float(degrees.mean()) * layout.unit
-    return operator((-1, 1), left=own(left), right=right, tau=tau, needs_float64=extreme)
+    return operator((-1, 1), left=own(left), right=right, tau=tau, extreme_factors=extreme)
 
 
 def _inverse_root(xp: Array, degrees: Array, added: float | None) -> Array:

@@ -54,8 +54,8 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    n_local, width = min(space.n_local for space in graph.spaces), graph.layout.pace(count).width
-    need_bytes = memory_bytes(n_local, count, width, np.dtype(dtype).itemsize)
+    n_local, pace = min(space.n_local for space in graph.spaces), graph.layout.pace(count)
+    need_bytes = memory_bytes(n_local, count, pace, np.dtype(dtype).itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
         operator = graph_matrix(graph, matrix, tau)
         order = order or DEFAULT_ORDERS[matrix]
@@ -81,10 +81,12 @@ def spectrum(
 
 def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:
     """An isolated node is exactly 0 in each vector of a non-zero value: remove the error."""
-    offsets, backend = graph.adjacency.offsets, graph.backend
+    offsets = graph.adjacency.offsets
     sides = [(left, graph.spaces[0].own(offsets[1:] == offsets[:-1]))]
     if right is not None and not graph.has_negative_weights:
         sides.append((right, graph.spaces[1].own(graph.right_degrees == 0)))
-    for vectors, isolated in sides:
-        if isolated.any():
-            vectors[:, backend.xp.flatnonzero(isolated)] *= backend.asarray(values[:, None] == 0)
+    for vectors, isolated in sides:  # Non-zero values may come first or last.
+        for start, stop in (
+            np.flatnonzero(np.diff(values != 0, prepend=0, append=0)).reshape(-1, 2).tolist()
+        ):
+            vectors[start:stop] *= ~isolated

@@ -1,21 +1,23 @@
 """Eigenpairs that keep their promises: accurate, complete and in order, or an error."""
 
 import itertools
+import os
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array
+from grdpg_gpu.backends import Array, Pace
 from grdpg_gpu.backends.hashing import stream_key
-from grdpg_gpu.errors import ConvergenceError
+from grdpg_gpu.errors import ConvergenceError, InputError
 from grdpg_gpu.solvers import lanczos
 from grdpg_gpu.solvers.inverse import Factored, by_inverse
 from grdpg_gpu.solvers.lanczos import Pairs
 from grdpg_gpu.solvers.operators import Effort, Operator
 from grdpg_gpu.solvers.search import is_short, iterate
-from grdpg_gpu.solvers.wanted import ZERO, Wanted
+from grdpg_gpu.solvers.subspace import block_width, subspace_iteration
+from grdpg_gpu.solvers.wanted import ZERO, Wanted, measure_residuals
 
 DENSE_UP_TO = 1000
 """No larger matrix is ever made dense."""
@@ -36,7 +38,9 @@ class Convergence:
     precision: str
     """The type in which the solve finished."""
     method: str
-    """``"lanczos"``, ``"shift-invert"`` or ``"dense"``."""
+    """What finished it: ``"subspace"``, ``"lanczos"``, ``"shift-invert"`` or ``"dense"``."""
+    n_passes: int | None = None
+    """Passes over the matrix, each of up to 64 bytes an entry. None if saved by version 0.2.0."""
 
 
 class Eigenpairs(NamedTuple):
@@ -65,9 +69,10 @@ def eigenpairs(
             method, pairs = "dense", _dense(operator, wanted, effort)
         elif factored and (found := by_inverse(operator, wanted, factored, effort)):
             method, pairs = "shift-invert", found
+        elif wanted.tol < _FLOAT32_TOL:
+            method, pairs = "lanczos", iterate(operator, wanted, np.float64, effort)
         else:
-            dtype = dtype if wanted.tol >= _FLOAT32_TOL else np.float64
-            method, pairs = "lanczos", iterate(operator, wanted, dtype, effort)
+            method, pairs = _wide_then_lanczos(operator, wanted, dtype, effort)
 
     values = np.where(abs(pairs.values) <= ZERO * effort.norm, 0.0, pairs.values)
     relative = pairs.residuals / np.where(values == 0, np.inf, abs(values))
@@ -84,13 +89,41 @@ def eigenpairs(
             f"{wanted.tol:g}. Try fewer dimensions, a larger tol, or matrix='regularized'."
         )
     precision = pairs.vectors.dtype.name
-    record = Convergence(relative, effort.n_products, effort.n_restarts, precision, method)
+    record = Convergence(
+        relative, effort.n_products, effort.n_restarts, precision, method, effort.n_passes
+    )
     return Eigenpairs(values, pairs.vectors, pairs.next_value, record)
 
 
-def memory_bytes(n: int, count: int, width: int, itemsize: int) -> int:
+def memory_bytes(n: int, count: int, pace: Pace, itemsize: int) -> int:
     """Estimate the peak memory of a solve, beside the matrix."""
-    return n * itemsize * (lanczos.basis_size(count, width) + count + 4 * width)
+    narrow = itemsize * (lanczos.basis_size(count, pace.width) + 4 * pace.width)
+    wide = (3 * itemsize + 2) * block_width(count) if _starts_wide(pace) else 0
+    return n * (max(narrow, wide) + itemsize * count)
+
+
+def _starts_wide(pace: Pace) -> bool:
+    """As the device advises, unless ``GRDPG_SOLVER`` says which to start with."""
+    asked = os.environ.get("GRDPG_SOLVER") or "auto"
+    if asked not in ("auto", "subspace", "lanczos"):
+        raise InputError(f"GRDPG_SOLVER must be auto, subspace or lanczos, not {asked!r}.")
+    return pace.wide if asked == "auto" else asked == "subspace"
+
+
+def _wide_then_lanczos(
+    operator: Operator, wanted: Wanted, dtype: type, effort: Effort
+) -> tuple[str, Pairs]:
+    """Where the device favours it, start wide. Lanczos goes on from whatever that leaves undone."""
+    wide = _starts_wide(operator.pace(wanted.count))
+    outcome = subspace_iteration(operator, wanted, dtype, effort) if wide else None
+    if outcome and outcome.converged:
+        # The residuals that it carries from round to round drift, so they are measured afresh.
+        vectors, width = outcome.vectors, block_width(wanted.count)
+        values, residuals = measure_residuals(operator, vectors, vectors[:0], width, effort)
+        pairs = Pairs(values, vectors, residuals, outcome.next_value, width)
+        if not is_short(pairs, wanted, effort).any():
+            return "subspace", pairs
+    return "lanczos", iterate(operator, wanted, dtype, effort, outcome.vectors if outcome else None)
 
 
 def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
@@ -99,7 +132,8 @@ def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
     operator.apply(space.own(backend.xp.eye(space.n)), image)
     matrix = backend.to_host(space.join(image))
     values, vectors = space.comm.broadcast(None if space.comm.rank else np.linalg.eigh(matrix))
-    effort.norm, effort.n_products = float(abs(values).max()), space.n
+    effort.norm = float(abs(values).max())
+    effort.count(1, space.n, image.itemsize)
     order, count = wanted.sort(values), wanted.count_among(values)
     next_value = float(values[order[count]]) if count < space.n else 0.0
     values, vectors = values[order[:count]], vectors[:, order[:count]]

@@ -27,20 +27,11 @@ class Chebyshev:
     """After so many products, locked vectors are removed again, before they swamp the rest."""
 
     def apply(
-        self,
-        operator: Operator,
-        x: Array,
-        out: Array,
-        scratch: Array,
-        locked: Array,
-        first: Array | None = None,
+        self, operator: Operator, x: Array, out: Array, scratch: Array, locked: Array
     ) -> None:
-        """Set ``out`` to p(M) x by the three-term recurrence, which alternates with ``scratch``.
-
-        ``first`` is the recurrence's first term, if known; the degree must then be 2 or more.
-        """
-        older, newer = (None, x) if first is None else (x, first)
-        for step in range(1 if first is None else 2, self.degree + 1):
+        """Set ``out`` to p(M) x by the three-term recurrence, which alternates with ``scratch``."""
+        older, newer = None, x
+        for step in range(1, self.degree + 1):
             target = scratch[: len(x)] if (self.degree - step) % 2 else out
             alpha = (1 if older is None else 2) / self.radius
             own = newer if self.center else None

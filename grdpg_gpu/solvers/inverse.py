@@ -100,8 +100,8 @@ def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, effort: Effo
     scales = 1 / found.values
     lower = np.linalg.cholesky(space.inner_on_host(image, image) * np.outer(scales, scales))
     backend.combine(scales[:, None] * np.linalg.inv(lower).T, image, vectors)
-    values, residuals = measure_residuals(operator, vectors, vectors[:0], found.width)
-    effort.n_products += 2 * len(vectors)
+    values, residuals = measure_residuals(operator, vectors, vectors[:0], found.width, effort)
+    effort.count(1, len(vectors), vectors.itemsize)
     order = np.argsort(values, kind="stable")
     following = inverse.shift / max(found.next_value, 1e-100) - inverse.shift
     return found._replace(

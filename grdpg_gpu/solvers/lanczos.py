@@ -101,7 +101,7 @@ class Lanczos:
     def _apply(self, x: Array, out: Array) -> None:
         self._filter.apply(self._operator, x, out, self._scratch, self._basis.locked)
         self._n_steps += self._filter.degree
-        self._effort.count(self._filter.degree, len(x))
+        self._effort.count(self._filter.degree, len(x), x.itemsize)
 
     def _slack(self, share: float) -> float:
         """The loss of orthogonality that is harmless to an eigenvalue of this share of the norm."""
@@ -203,7 +203,7 @@ class Lanczos:
                 basis.locked,
                 width,
             )
-            self._effort.count(self._filter.degree + 1, count)
+            self._effort.count(self._filter.degree + 1, count, vectors.itemsize)
         next_value = float(ritz.values[count]) if count < len(ritz.values) else 0.0
         values, estimates = ritz.values[:count], ritz.residuals[:count]
         if self._filter.degree == 1:  # The recurrence's own estimates hold, up to rounding.
@@ -212,8 +212,9 @@ class Lanczos:
             if (estimates + rounding <= self._wanted.targets(values, norm)).all():
                 return Pairs(values, vectors, estimates, next_value, width), True
 
-        values, residuals = measure_residuals(self._operator, vectors, self._known, width)
-        self._effort.n_products += len(vectors)
+        values, residuals = measure_residuals(
+            self._operator, vectors, self._known, width, self._effort
+        )
         short = (residuals > self._wanted.targets(values, norm))[len(aside) :]
         hopeful = short if n_passes else short & ~ritz.at_limit[:count]
         if hopeful.any() and not n_passes:

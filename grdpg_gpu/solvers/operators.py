@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Layout, Pace
+from grdpg_gpu.backends.blocks import count_passes, finish_product, sum_type
+from grdpg_gpu.backends.protocol import BlockProduct, BlockTerms
 from grdpg_gpu.progress import Report
 
 # A vector in an exchange takes its full length on every process, so only so many go at once.
@@ -68,10 +70,12 @@ class Effort:
     report: Report
     n_steps: int = 0  # block products
     n_products: int = 0  # vectors multiplied
+    n_passes: int = 0
     n_restarts: int = 0
     norm: float = 0.0  # the largest Ritz value in size so far
 
-    def count(self, n_steps: int, width: int) -> None:
+    def count(self, n_steps: int, width: int, itemsize: int) -> None:
+        self.n_passes += n_steps * count_passes(width, itemsize)
         self.n_steps += n_steps
         self.n_products += n_steps * width
 
@@ -115,6 +119,42 @@ def multiply(
         if terms.diagonal is not None:
             product += terms.alpha * terms.diagonal * terms.own
         into[...] = add_terms(terms, product)
+
+
+def block_product(layout: Layout, columns: Space, width: int, *, transpose: bool) -> BlockProduct:
+    """As ``multiply``, for blocks. The terms cover this process's part of the result."""
+    product, comm = layout.block_product(width, transpose=transpose), columns.comm
+    if comm.size == 1:
+        return product
+
+    def gathered(x: Array, out: Array, terms: BlockTerms) -> None:
+        product(comm.join(x.reshape(-1), columns.n * width).reshape(columns.n, width), out, terms)
+
+    def folded(x: Array, out: Array, terms: BlockTerms) -> None:
+        whole = columns.backend.xp.empty((columns.n, width), sum_type(out))
+        product(x, whole, BlockTerms())
+        finish_product(comm.fold(whole.reshape(-1), out.size).reshape(out.shape), out, terms)
+
+    return folded if transpose else gathered
+
+
+class BlockOperator(NamedTuple):
+    """A matrix that acts on blocks, which hold ``node_factors`` times the vectors.
+
+    So S A S needs no scaling before a product, and its rounded input is multiplied exactly.
+    ``apply`` adds the scales and the diagonal to the terms that it is given.
+    """
+
+    apply: BlockProduct
+    node_factors: Array | None
+
+
+def block_operator(
+    operator: object, width: int, dtype: type, **options: bool
+) -> BlockOperator | None:
+    """An operator may offer a method of this name, for the wide solver. It may return None."""
+    offer = getattr(operator, "block_operator", None)
+    return offer(width, dtype, **options) if offer else None
 
 
 class Operator(Protocol):

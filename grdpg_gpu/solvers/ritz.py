@@ -38,9 +38,18 @@ def has_surfaced(distance: float, cycles: np.ndarray, n: int) -> bool:
     """
     if distance <= 1:
         return False
-    angles = cycles.clip(0) * math.acosh(distance)
-    growth = (np.logaddexp(angles, -angles) - math.log(2)).sum()
-    return bool(growth >= math.log(30 * math.sqrt(n * distance / (distance - 1))))
+    growth = log_chebyshev(cycles.clip(0), math.acosh(distance)).sum()
+    return bool(growth >= growth_to_surface(distance, n))
+
+
+def growth_to_surface(distance: float, n: int) -> float:
+    """The logarithm of the growth after which such an eigenvalue is all but sure to show."""
+    return math.log(30 * math.sqrt(n * distance / (distance - 1)))
+
+
+def log_chebyshev(degree: np.ndarray | int, angle: np.ndarray | float) -> np.ndarray:
+    """The logarithm of Chebyshev's polynomial at cosh(angle)."""
+    return np.logaddexp(degree * angle, -degree * angle) - math.log(2)
 
 
 def is_repeated(values: np.ndarray, blurs: np.ndarray, width: int) -> np.ndarray:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from grdpg_gpu.backends import Array
 from grdpg_gpu.solvers import lanczos
 from grdpg_gpu.solvers.lanczos import Lanczos, Pairs
 from grdpg_gpu.solvers.operators import Effort, Operator
 from grdpg_gpu.solvers.ritz import is_repeated
-from grdpg_gpu.solvers.start import head_start
 from grdpg_gpu.solvers.wanted import ZERO, Wanted, measure_residuals
 
 _MAX_WIDTH = 16
@@ -19,15 +19,11 @@ def is_short(pairs: Pairs, wanted: Wanted, effort: Effort) -> np.ndarray:
     return ~(pairs.residuals <= wanted.targets(pairs.values, effort.norm))
 
 
-def iterate(operator: Operator, wanted: Wanted, dtype: type, effort: Effort) -> Pairs:
+def iterate(
+    operator: Operator, wanted: Wanted, dtype: type, effort: Effort, guesses: Array | None = None
+) -> Pairs:
     """Run Lanczos; while the pairs fall short, go on from them with more precision or more care."""
-    guesses, aim, pace = None, wanted, operator.pace(wanted.count)
-    by_magnitude = wanted.order == "magnitude" or (
-        wanted.order == "largest" and operator.bounds[0] >= 0
-    )
-    roomy = wanted.count + 2 <= pace.width <= operator.space.n // 4
-    if pace.overhead >= 1 and roomy and by_magnitude and wanted.floor is None:
-        guesses = head_start(operator, wanted, pace, dtype, effort)
+    aim, pace = wanted, operator.pace(wanted.count)
     while True:
         pairs = Lanczos(operator, aim, dtype, pace, effort).run(guesses)
         first_run_sufficed = not is_short(pairs, wanted, effort).any()
@@ -92,6 +88,6 @@ def _merge(operator: Operator, wanted: Wanted, old: Pairs, new: Pairs, effort: E
     order, count = wanted.sort(values), wanted.count_among(values)
     backend.combine(coordinates[:, order[:count]], vectors, vectors[:count])
     next_value = float(values[order[count]]) if count < len(values) else new.next_value
-    values, residuals = measure_residuals(operator, vectors[:count], vectors[:0], old.width)
-    effort.n_products += len(image) + count
+    values, residuals = measure_residuals(operator, vectors[:count], vectors[:0], old.width, effort)
+    effort.count(1, len(image), image.itemsize)
     return Pairs(values, vectors[:count], residuals, next_value, old.width)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from grdpg_gpu.backends import Array
-from grdpg_gpu.solvers.operators import Operator
+from grdpg_gpu.solvers.operators import Effort, Operator
 
 ORDERS = ("magnitude", "largest", "smallest")
 
 ZERO = 100 * float(np.finfo(np.float64).eps)
 """An eigenvalue under this share of the norm is 0."""
 
-_ZERO_RESIDUAL = 1e-10  # of the norm
+ZERO_RESIDUAL = 1e-10
+"""The residual that such an eigenvalue may have, as a share of the norm."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Wanted:
 
     def targets(self, values: np.ndarray, norm: float) -> np.ndarray:
         """The residual that each pair may have."""
-        return np.where(abs(values) <= ZERO * norm, _ZERO_RESIDUAL * norm, self.tol * abs(values))
+        return np.where(abs(values) <= ZERO * norm, ZERO_RESIDUAL * norm, self.tol * abs(values))
 
     def interval(self, value: float, far: float, beyond: float = 1.0) -> tuple[float, float]:
         """Return the center and radius of the values that come after ``value``.
@@ -65,23 +66,22 @@ class Wanted:
 
 
 def measure_residuals(
-    operator: Operator, vectors: Array, locked: Array, width: int
+    operator: Operator, vectors: Array, locked: Array, width: int, effort: Effort
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each unit vector's Rayleigh quotient λ and ‖Mu − λu‖, less its part in ``locked``."""
-    space, step = operator.space, max(width, 4)
-    values, residuals = np.empty((2, len(vectors)))
+    space, step, xp = operator.space, max(width, 4), operator.space.backend.xp
+    measured = xp.empty((2, len(vectors)))
     scratch = space.empty(min(step, len(vectors)), vectors.dtype)
     for first in range(0, len(vectors), step):
         block = vectors[first : first + step]
         image = scratch[: len(block)]
         operator.apply(block, image)
-        quotients = (
-            space.inner_on_host(block, image).diagonal()
-            / space.inner_on_host(block, block).diagonal()
-        )
-        space.backend.combine(np.diag(quotients), block, image, subtract=True)
+        effort.count(1, len(block), block.itemsize)
+        quotients = space.inner(block, image).diagonal() / space.inner(block, block).diagonal()
+        space.backend.combine(xp.diag(quotients), block, image, subtract=True)
         if len(locked):
             space.remove(locked, image)
-        values[first : first + step] = quotients
-        residuals[first : first + step] = np.sqrt(space.inner_on_host(image, image).diagonal())
-    return values, residuals
+        measured[0, first : first + step] = quotients
+        measured[1, first : first + step] = space.inner(image, image).diagonal()
+    values, squares = space.backend.to_host(measured)
+    return values, np.sqrt(squares)

@@ -59,22 +59,6 @@ def test_product_with_every_fused_term(backend, dtype, count, weighted, offset_t
     assert_close(backend, out, (matrix @ host[0].T).T, dtype)
 
 
-@pytest.mark.parametrize("offset_type", [np.int32, np.int64])
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("n_panels", [2, 7])
-def test_product_in_panels(cuda, n_panels, weighted, offset_type):
-    from grdpg_gpu.backends.cuda.product import Panels
-
-    matrix, rng = ragged(weighted=weighted), np.random.default_rng(1)
-    x, z = (rng.normal(size=(3, n)).astype(np.float32) for n in matrix.shape[::-1])
-    left = rng.normal(size=matrix.shape[0]).astype(np.float32)
-    out = cuda.asarray(z)
-    unit = 4 if weighted else 1
-    panels = Panels(place(cuda, matrix, offset_type), unit, n_panels)
-    panels.multiply(cuda.asarray(x), out, Fused(3, cuda.asarray(left), z=out, beta=-2))
-    assert_close(cuda, out, 3 * left * (matrix @ x.T).T / unit - 2 * z, np.float32)
-
-
 @pytest.mark.large
 @pytest.mark.parametrize("transpose", [False, True])
 def test_product_of_a_large_matrix(backend, transpose):

@@ -12,13 +12,19 @@ def _each(kernel, *choices):
 
 _WIDTHS = {"float": (1, 2, 4, 8, 16), "double": (1, 2, 4, 8)}
 
+_BLOCK_TYPES = ("bfloat16,float", "bfloat16,double", "float,float", "double,double")
+
 INSTANCES = {
+    "blocks.cu": [
+        *_each("multiply_block", ("bfloat16,bfloat16", *_BLOCK_TYPES), OFFSETS),
+        *_each("finish_long_rows", ("bfloat16", *REALS)),
+        *_each("round_to_block", REALS),
+        *_each("add_block", _BLOCK_TYPES),
+    ],
     "edges.cu": [
         *_each("select_rows", REALS),
         *_each("survey", REALS, OFFSETS),
         *_each("entry_random", OFFSETS),
-        *_each("find_panels", OFFSETS),
-        *_each("move_to_panels", REALS, OFFSETS),
     ],
     "kmeans.cu": ["reassign"],
     "product.cu": [

@@ -14,7 +14,7 @@ from grdpg_gpu.solvers.kmeans import kmeans
 from grdpg_gpu.solvers.krylov import Krylov
 
 N = 9000
-SMALL_BYTES = 8000  # less than a byte a node; more than any projected problem here
+SMALL_BYTES = 8192  # less than a byte a node; the largest projected problem here
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def waits_per_step(graph, machine, monkeypatch):
     """Synchronisations for each further step that a tighter tolerance takes."""
     steps, grow, counts = [], Krylov.grow, []
     monkeypatch.setattr(Krylov, "grow", lambda *arguments: steps.append(grow(*arguments)))
-    monkeypatch.setattr("grdpg_gpu.solvers.search.head_start", lambda *_: None)
+    monkeypatch.setenv("GRDPG_SOLVER", "lanczos")
     assert graph.layout
     for tol in (1e-2, 1e-10):
         steps.clear()

@@ -1,13 +1,18 @@
 import pytest
 
 
-@pytest.fixture
-def lanczos(monkeypatch):
-    """Send even the smallest graphs through Lanczos."""
+def _start_with(solver, monkeypatch):
     monkeypatch.setattr("grdpg_gpu.solvers.eigen.DENSE_UP_TO", 0)
+    monkeypatch.setenv("GRDPG_SOLVER", solver)
 
 
-@pytest.fixture(params=["default", "lanczos"])
-def route(request):
-    if request.param == "lanczos":
-        request.getfixturevalue("lanczos")
+@pytest.fixture(params=["lanczos", "subspace"])
+def iterative(request, monkeypatch):
+    """Send even the smallest graphs through each iterative solver."""
+    _start_with(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["default", "lanczos", "subspace"])
+def route(request, monkeypatch):
+    if request.param != "default":
+        _start_with(request.param, monkeypatch)

@@ -13,7 +13,7 @@ import grdpg_gpu as gg
 from grdpg_gpu.embedding.matrices import MATRICES
 from grdpg_gpu.solvers.wanted import ORDERS
 
-pytestmark = [pytest.mark.usefixtures("lanczos"), pytest.mark.large]
+pytestmark = [pytest.mark.usefixtures("iterative"), pytest.mark.large]
 examples = settings(max_examples=int(os.environ.get("GRDPG_EXAMPLES", 8)))
 TOL = 1e-4
 
@@ -75,7 +75,7 @@ def test_eigenpairs_match_dense(backend, matrix, order, adjacency, count, seed):
         random_state=seed,
     )
 
-    assert found.convergence.method == "lanczos"
+    assert found.convergence.method in ("lanczos", "subspace")
     assert_allclose(found.eigenvalues, values[:count], rtol=2 * TOL, atol=1e-12 * norm)
     vectors = found.positions.astype(np.float64)
     assert_allclose(vectors.T @ vectors, np.eye(count), atol=2e-5)

@@ -1,7 +1,5 @@
 """Lanczos on planted spectra, at the block widths and overheads of every kind of device."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,44 +7,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from grdpg_gpu import Graph, embed
-from grdpg_gpu.backends import Pace, get_backend
+from grdpg_gpu.backends import Pace
 from grdpg_gpu.errors import ConvergenceError
 from grdpg_gpu.solvers import lanczos
 from grdpg_gpu.solvers.eigen import eigenpairs
 from grdpg_gpu.solvers.filters import Chebyshev
-from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
 from grdpg_gpu.solvers.wanted import Wanted
+from tests.solvers.planted_spectra import NOISE, Diagonal, check
 
 PACES = [Pace(2, 0.3), Pace(4, 1), Pace(16, 1), Pace(16, 5), Pace(32, 5)]
-NOISE = np.cos(np.linspace(0, np.pi, 1500))
-
-
-@dataclass
-class Diagonal:
-    values: np.ndarray
-    chosen: Pace = PACES[0]
-
-    def __post_init__(self):
-        self.space = Space(get_backend("cpu"), len(self.values), len(self.values))
-        self.bounds = (-abs(self.values).max(), abs(self.values).max())
-
-    def pace(self, count):
-        return self.chosen
-
-    def apply(self, x, out, terms=PLAIN):
-        out[...] = add_terms(terms, terms.alpha * self.values.astype(x.dtype) * x)
-
-
-def check(values, count, pace, order="magnitude", seed=0):
-    wanted = Wanted(count, order, 1e-4)
-    found = eigenpairs(Diagonal(values, pace), wanted, seed=seed)
-    assert_allclose(
-        wanted.keys(found.values), np.sort(wanted.keys(values))[::-1][:count], rtol=3e-4
-    )
-    residuals = np.linalg.norm(found.vectors * (values - found.values[:, None]), axis=1)
-    assert (residuals <= 1e-4 * abs(found.values)).all()
-    assert_allclose(found.vectors @ found.vectors.T, np.eye(count), atol=1e-4)
-    return found.convergence
 
 
 @given(
@@ -70,12 +39,6 @@ def test_copies_survive_a_change_of_filter(seed):
 def test_eigenvalues_far_closer_than_the_tolerance_are_not_told_apart():
     path = 2 * np.cos(np.linspace(0, np.pi, 12_000))
     assert check(path, 4, Pace(2, 3)).n_products < len(path)
-
-
-def test_a_head_start_leaves_lanczos_nothing_to_restart():
-    values = np.concatenate([np.linspace(2, 3, 10), NOISE])
-    assert check(values, 10, Pace(16, 0)).n_restarts > 0
-    assert check(values, 10, Pace(16, 5)).n_restarts == 0
 
 
 @pytest.mark.parametrize("degree", [1, 3, 8])

@@ -141,6 +141,49 @@ def store(typing: Any, array: Any, index: Any, pack: Any) -> Any:
     return (types.none(array, types.int64, pack), emit) if pack.dtype == array.dtype else None
 
 
+def _vector(element: Any, pack: Pack) -> Any:
+    return ir.VectorType(element, pack.count)
+
+
+@intrinsic
+def load_widened(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """As ``load``, but an array of ``uint16`` holds bfloat16."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = _vector(context.get_value_type(array.dtype), like)
+        address = _address(context, builder, array, arguments[0], arguments[1], stored)
+        pack = builder.load(address, align=2)
+        if array.dtype == types.uint16:
+            words = _vector(cgutils.int32_t, like)
+            upper = builder.shl(builder.zext(pack, words), words([16] * like.count))
+            pack = builder.bitcast(upper, _vector(ir.FloatType(), like))
+        return builder.fpext(pack, context.get_value_type(like))
+
+    return like(array, types.int64, like), emit
+
+
+@intrinsic
+def store_rounded(typing: Any, array: Any, index: Any, pack: Any) -> Any:
+    """As ``store``, but ``uint16`` takes bfloat16, rounded as ``blocks.assign`` does."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        value = arguments[2]
+        if array.dtype == types.uint16:
+            words = _vector(cgutils.int32_t, pack)
+            bits = builder.bitcast(builder.fptrunc(value, _vector(ir.FloatType(), pack)), words)
+            bits = builder.add(bits, words([0x8000] * pack.count))
+            bits = builder.lshr(bits, words([16] * pack.count))
+            value = builder.trunc(bits, _vector(ir.IntType(16), pack))
+        address = _address(context, builder, array, arguments[0], arguments[1], value.type)
+        builder.store(value, address, align=2)
+
+    return (
+        (types.none(array, types.int64, pack), emit)
+        if array.dtype in (pack.dtype, types.uint16)
+        else None
+    )
+
+
 @intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
     """A pack shaped as ``like`` with ``value`` in every lane."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from grdpg_gpu.backends.blocks import assign, finish_product, widened
 from grdpg_gpu.backends.cpu.columns import HostColumn
 from grdpg_gpu.backends.cpu.graphs import PlainGraphOps
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
@@ -14,6 +15,8 @@ from grdpg_gpu.backends.hashing import mix, pair, uniform
 from grdpg_gpu.backends.protocol import (
     Array,
     Backend,
+    BlockProduct,
+    BlockTerms,
     Entries,
     Fused,
     Interner,
@@ -74,6 +77,14 @@ class PlainLayout(Layout):
         if fused.z is not None:
             y += fused.beta * fused.z
         out[...] = y
+
+    def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
+        def product(x: Array, out: Array, terms: BlockTerms) -> None:
+            sums = np.empty(out.shape)
+            self.multiply(widened(x).T, sums.T, Fused(), transpose=transpose)
+            finish_product(sums, out, terms)
+
+        return product
 
 
 class PlainBackend(Backend):
@@ -169,6 +180,16 @@ class PlainBackend(Backend):
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
         combined = weights.T.astype(basis.dtype) @ basis
         out[...] = out - combined if subtract else combined
+
+    def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
+        assign(block, (vectors if node_factors is None else vectors * node_factors).T)
+
+    def add_block(
+        self, block: Array, node_factors: Array | None, scales: Array, vectors: Array
+    ) -> None:
+        vectors += (
+            scales[:, None] * widened(block).T / (1 if node_factors is None else node_factors)
+        )
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         vectors, rows = (np.arange(count, dtype=np.uint64) for count in out.shape)

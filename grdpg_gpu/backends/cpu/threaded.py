@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends.cpu import edges
+from grdpg_gpu.backends.cpu.block_product import add_block, round_to_block
 from grdpg_gpu.backends.cpu.graphs import CompiledGraphOps
 from grdpg_gpu.backends.cpu.plain import PlainBackend
 from grdpg_gpu.backends.cpu.threads import ordered_map
@@ -42,13 +43,21 @@ class ThreadedBackend(PlainBackend):
         return edges.survey(matrix)
 
     def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
-        return TiledLayout(matrix, symmetric=symmetric, largest=largest)
+        return TiledLayout(self, matrix, symmetric=symmetric, largest=largest)
 
     def inner(self, a: Array, b: Array) -> Array:
         return inner(a, b)
 
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
         combine(weights, basis, out, subtract)
+
+    def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
+        round_to_block(vectors, node_factors, block)
+
+    def add_block(
+        self, block: Array, node_factors: Array | None, scales: Array, vectors: Array
+    ) -> None:
+        add_block(block, node_factors, scales, vectors)
 
     def as_points(self, vectors: Array, scales: np.ndarray, dtype: np.dtype) -> Array:
         return as_points(vectors, scales, dtype)

@@ -6,14 +6,17 @@ its row and column within the tile. One arrangement serves the matrix and its tr
 """
 
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from grdpg_gpu.backends.assembly import transposed
+from grdpg_gpu.backends.blocks import ScaledRows
+from grdpg_gpu.backends.cpu.block_product import multiply_block
 from grdpg_gpu.backends.cpu.jit import kernel, load, spread, store, tasks, zeros
 from grdpg_gpu.backends.cpu.threads import n_threads, share
-from grdpg_gpu.backends.protocol import Array, Fused, Layout, Pace, Sparse
+from grdpg_gpu.backends.protocol import Array, Backend, BlockProduct, Fused, Layout, Pace, Sparse
 
 _TILE_BYTES = 2**19  # of output per tile
 _STAGE = 1024  # float32 terms that can be added in a row with an error under 2e-5
@@ -27,11 +30,12 @@ _BAND_ENTRIES = 2**13
 class TiledLayout(Layout):
     transpose_is_faster = True
 
-    def __init__(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> None:
+    def __init__(
+        self, backend: Backend, matrix: Sparse, *, symmetric: bool, largest: float | None = None
+    ) -> None:
         super().__init__(matrix, largest)
         n_rows, n_columns = matrix.shape
-        self._symmetric = symmetric
-        self._offsets = matrix.offsets
+        self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
         self._scratch = threading.local()
         # Every strip of tiles reads all of x, so the traffic grows as (n·width)².
         self._widest = 4 if max(matrix.shape) < 1_500_000 else 2
@@ -52,7 +56,7 @@ class TiledLayout(Layout):
 
     @cached_property
     def _long_rows(self) -> np.ndarray:
-        return np.flatnonzero(np.diff(self._offsets) > _STAGE)
+        return np.flatnonzero(np.diff(self._matrix.offsets) > _STAGE)
 
     @cached_property
     def _long_columns(self) -> np.ndarray:
@@ -77,6 +81,19 @@ class TiledLayout(Layout):
         long = self._long_columns if transpose else self._long_rows
         for group in fused.in_groups(x, out, self._widest):
             self._group(*group, transpose, self._values[x.dtype], long)
+
+    @cached_property
+    def _by_row(self) -> ScaledRows:
+        return ScaledRows(self._matrix, self.unit)
+
+    @cached_property
+    def _by_column(self) -> ScaledRows:
+        if self._symmetric:
+            return self._by_row
+        return ScaledRows(transposed(self._backend, self._matrix), self.unit)
+
+    def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
+        return partial(multiply_block, self._by_column if transpose else self._by_row)
 
     def _group(
         self, x: Array, out: Array, fused: Fused, transpose: bool, values: Array, long: Array

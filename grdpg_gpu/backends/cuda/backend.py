@@ -12,7 +12,7 @@ import numpy as np
 from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.cuda import edges, sharing, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
-from grdpg_gpu.backends.cuda.product import CudaLayout, Panels
+from grdpg_gpu.backends.cuda.product import CudaLayout, DeviceRows
 from grdpg_gpu.backends.graphs import GraphOps
 from grdpg_gpu.backends.protocol import (
     Array,
@@ -111,7 +111,7 @@ class CudaBackend(Backend):
             offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values))
         )
         sums = cupy.empty((1, len(offsets) - 1))
-        Panels(runs, 1.0, 1).multiply(values.astype(np.float64)[None], sums, Fused())
+        DeviceRows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, Fused())
         return sums[0]
 
     def survey(self, matrix: Sparse) -> Survey:
@@ -159,6 +159,18 @@ class CudaBackend(Backend):
                 self.asarray(weights, np.float64), basis, np.int32(p), out, np.int32(q), n,
                 np.int32(subtract),
             )  # fmt: skip
+
+    def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
+        n, width = block.shape
+        arguments = vectors, node_factors, n, np.int32(width), block
+        launch("blocks.cu", "round_to_block", (vectors.dtype,), blocks_for(n), *arguments)
+
+    def add_block(
+        self, block: Array, node_factors: Array | None, scales: Array, vectors: Array
+    ) -> None:
+        n, width = block.shape
+        arguments = block, node_factors, scales, n, np.int32(width), vectors
+        launch("blocks.cu", "add_block", (block.dtype, vectors.dtype), blocks_for(n), *arguments)
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         count, n = out.shape

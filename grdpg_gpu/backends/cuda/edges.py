@@ -73,31 +73,5 @@ def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
     return out
 
 
-def stack_panels(matrix: Sparse, n_panels: int) -> Sparse:
-    """Stack ranges of columns one above another. Columns keep their numbers."""
-    (n_rows, n_columns), offsets, values = matrix.shape, matrix.offsets, matrix.values
-    width = np.int32(-(-n_columns // n_panels))
-    bounds = cupy.empty((n_panels + 1) * n_rows, offsets.dtype)
-    launch(
-        "edges.cu", "find_panels", (offsets.dtype,), blocks_for(n_rows),
-        offsets, matrix.columns, n_rows, np.int32(n_panels), width, bounds,
-    )  # fmt: skip
-    stacked = cupy.zeros(n_panels * n_rows + 1, offsets.dtype)
-    cupy.subtract(bounds[n_rows:], bounds[:-n_rows], out=stacked[1:])
-    stacked = cupy.cumsum(stacked, dtype=offsets.dtype)
-    columns, moved = (
-        cupy.empty_like(matrix.columns),
-        None if values is None else cupy.empty_like(values),
-    )
-    n_runs, run = _runs(matrix.n_entries)
-    launch(
-        "edges.cu", "move_to_panels", (_value_type(values), offsets.dtype),
-        blocks_for(n_runs * WARP),
-        offsets, matrix.columns, values, n_rows, matrix.n_entries, run, width, bounds, stacked,
-        columns, moved,
-    )  # fmt: skip
-    return Sparse(stacked, columns, moved, (n_panels * n_rows, n_columns))
-
-
 def _value_type(values: Array | None) -> np.dtype:
     return np.dtype(np.float32) if values is None else values.dtype

@@ -17,6 +17,7 @@ BLOCK = 256
 C_TYPES = {
     "float32": "float",
     "float64": "double",
+    "uint16": "bfloat16",
     "int32": "int",
     "int64": "long long",
 }

@@ -1,4 +1,4 @@
-"""Lanczos as three threaded ranks, one of which has no rows."""
+"""Both iterative solvers as three threaded ranks, one of which has no rows."""
 
 import numpy as np
 import pytest
@@ -15,6 +15,12 @@ from tests.planted import block_graph
 from tests.ranks import on_ranks
 
 RATES = [[1, 6, 1], [6, 1, 1], [1, 1, 7]]
+
+
+@pytest.fixture(autouse=True, params=["lanczos", "subspace"])
+def solver(request, monkeypatch):
+    monkeypatch.setenv("GRDPG_SOLVER", request.param)
+    return request.param
 
 
 def share_of(backend, matrix, comm):
@@ -35,12 +41,13 @@ def joined(backend, parts):
 
 @pytest.mark.large
 @pytest.mark.parametrize(("copies", "count"), [(1, 3), (1, 9), (5, 7)])
-def test_eigenpairs_match_dense(backend, copies, count):
+def test_eigenpairs_match_dense(backend, solver, copies, count):
     one = block_graph([300 // copies] * 3, RATES, 20)[0]
     matrix = sp.csr_array(sp.block_diag([one] * copies))
     wanted = Wanted(count, "magnitude", 1e-4)
     found = on_ranks(3, lambda comm: eigenpairs(share_of(backend, matrix, comm), wanted))
 
+    assert count > 3 or found[0].convergence.method == solver
     exact = np.linalg.eigvalsh(matrix.toarray())
     values, vectors = found[0].values, joined(backend, [part.vectors for part in found])
     assert all((part.values == values).all() for part in found)
@@ -51,10 +58,11 @@ def test_eigenpairs_match_dense(backend, copies, count):
 
 @pytest.mark.large
 @pytest.mark.parametrize("right_size", [100, 300])
-def test_singular_triplets_match_dense(backend, right_size):
+def test_singular_triplets_match_dense(backend, solver, right_size):
     matrix = block_graph([200] * 3, RATES, 20, right_sizes=[right_size] * 3)[0]
     found = on_ranks(3, lambda comm: singular_triplets(share_of(backend, matrix, comm), 3, 1e-4))
 
+    assert found[0].convergence.method == solver
     values = found[0].values
     left, right = (joined(backend, [part[side] for part in found]) for side in (1, 2))
     assert_allclose(values, np.linalg.svd(matrix.toarray(), compute_uv=False)[:3], rtol=1e-4)
