@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from grdpg_gpu.detection.anomalies import anomalies
 from grdpg_gpu.graph.events import Events, Records
-from grdpg_gpu.inference.anomalies import anomalies
-from grdpg_gpu.inference.links import links
 from grdpg_gpu.models.enterprise import sample_enterprise
+from grdpg_gpu.prediction.links import links
 from grdpg_gpu.readers.events import read_events
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -18,8 +18,8 @@ from bench import speed, workloads
 from bench.contenders import memory_mib
 from bench.graphs import block_model
 from bench.workloads import Workload
-from grdpg_gpu.backends.cpu.threads import n_threads
-from grdpg_gpu.backends.cpu.tiles import TiledLayout
+from grdpg_gpu.backends.cpu.compiled.tiles import TiledLayout
+from grdpg_gpu.parallel.threads import n_threads
 
 SAMPLE = [
     Workload("even 200k 3M", "adjacency", 10),

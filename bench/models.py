@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.models import blocks, latent
 from tests.truth import (
     B2,

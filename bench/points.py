@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.solvers.kmeans import kmeans
 from grdpg_gpu.solvers.mixture import fit_mixture
 

@@ -70,7 +70,7 @@ def undirected(adjacency):
 
 
 def ours(adjacency, k, seed, method="auto"):
-    from grdpg_gpu.inference.clusters import cluster
+    from grdpg_gpu.clustering.clusters import cluster
 
     return cluster(adjacency, k, method=method, backend="cpu", random_state=seed).labels
 

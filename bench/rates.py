@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends.cpu.threads import n_threads
+from grdpg_gpu.parallel.threads import n_threads
 
 
 def jobs(graph, folder):

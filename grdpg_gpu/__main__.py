@@ -1,4 +1,4 @@
-from grdpg_gpu.cli import main
+from grdpg_gpu.cli.app import main
 
 if __name__ == "__main__":
     main()

@@ -18,15 +18,15 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.clustering.clusters import cluster
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.inference.clusters import cluster
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.readers.inputs import as_graph
 
 __all__ = ["GraphClustering", "GraphEmbedding"]
 

@@ -77,7 +77,7 @@ def _backend(name):
 
 
 def _cuda(request):
-    from grdpg_gpu.backends import available_backends
+    from grdpg_gpu.backends.choice import available_backends
 
     if request.config.getoption("--stand-in"):
         if request.node.get_closest_marker("large"):

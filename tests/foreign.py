@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.backends.choice import is_on_device
 
 
 class Exported:

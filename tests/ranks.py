@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from grdpg_gpu.backends import Communicator
+from grdpg_gpu.backends.communicator import Communicator
 
 
 class Rank(Communicator):

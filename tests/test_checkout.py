@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli import run
+from grdpg_gpu.cli.app import run
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -10,7 +10,8 @@ import matplotlib
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu import cli, plots
+from grdpg_gpu import plots
+from grdpg_gpu.cli import app as cli
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = ["tutorial", "api", "mathematics", "report", "commands", "input", "embedding"]

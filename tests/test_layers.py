@@ -11,14 +11,18 @@ PACKAGE = Path(__file__).resolve().parents[1] / "grdpg_gpu"
 # From the bottom up. Each part imports only from itself and from earlier rows.
 LAYERS = [
     ["errors"],
-    ["atomic", "launcher", "progress"],
+    ["atomic", "progress"],
+    ["parallel"],
     ["backends"],
     ["solvers"],
     ["geometry"],
     ["graph"],
     ["models", "readers"],
     ["embedding"],
-    ["inference"],
+    ["statistics"],
+    ["detection"],
+    ["prediction"],
+    ["clustering"],
     ["estimators", "plots"],
     ["__init__"],
     ["cli"],
@@ -48,7 +52,11 @@ def violations(path, text):
         library, part, *_ = f"{name}.".split(".")
         if library == "grdpg_gpu":
             part = part if part in HEIGHT else "__init__"
-            allowed = part == own or HEIGHT[part] < HEIGHT[own] or name.endswith(".__version__")
+            allowed = (
+                part == own
+                or HEIGHT[part] < HEIGHT[own]
+                or name.endswith((".__version__", "._on_first_use"))
+            )
         else:
             allowed = own == "backends" or library not in DEVICE_LIBRARIES
         if not allowed or library in ("tests", "bench"):
@@ -69,8 +77,8 @@ def test_the_package_keeps_to_its_layers():
         ("graph/a.py", "from grdpg_gpu import readers"),
         ("graph/a.py", "from grdpg_gpu import embed"),
         ("graph/a.py", "import grdpg_gpu"),
-        ("models/a.py", "import grdpg_gpu.readers.text"),
-        ("inference/a.py", "from cupyx.scipy import sparse"),
+        ("models/a.py", "import grdpg_gpu.readers.text.delimited"),
+        ("statistics/a.py", "from cupyx.scipy import sparse"),
         ("backends/a.py", "from tests.cuda import stand_in"),
         ("utils.py", ""),
     ],

@@ -4,9 +4,9 @@ import platform
 from bisect import bisect_left
 from importlib import metadata
 
-from grdpg_gpu.backends.cpu.threads import n_threads
 from grdpg_gpu.backends.cuda import probe
 from grdpg_gpu.backends.tasks import for_task, gpu_ends_sooner
+from grdpg_gpu.parallel.threads import n_threads
 
 _PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "cupy", "cuml")
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from grdpg_gpu.backends.cpu.threads import n_threads
 from grdpg_gpu.backends.protocol import Backend
+from grdpg_gpu.parallel.threads import n_threads
 
 
 class Rate(NamedTuple):

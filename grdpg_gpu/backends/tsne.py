@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.protocol import Backend
+from grdpg_gpu.parallel.threads import single_threaded_blas
 
 _PERPLEXITY = 30.0
 _FEWEST_FOR_CUML = 1000

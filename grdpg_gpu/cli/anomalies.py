@@ -56,9 +56,9 @@ def anomalies(
     inputs: Inputs,
 ) -> None:
     """Rank hosts by their new edges: rank,source,p_value,…"""
-    from grdpg_gpu.inference.anomalies import check_tests, directed_by_default
-    from grdpg_gpu.inference.combiners import BOUNDS
+    from grdpg_gpu.detection.anomalies import check_tests, directed_by_default
     from grdpg_gpu.readers.lists import read_hosts
+    from grdpg_gpu.statistics.p_values import BOUNDS
 
     check_tests(model, combiner, bool(waiting_time or volume), n_components)
     if bounds and (randomized or combiner not in BOUNDS):

@@ -17,9 +17,9 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Describe this installation, and check each backend against a known answer."""
-    from grdpg_gpu.backends import available_backends, get_backend
+    from grdpg_gpu.backends.choice import available_backends, get_backend
     from grdpg_gpu.backends.doctor import describe
-    from grdpg_gpu.inference.selfcheck import self_check
+    from grdpg_gpu.clustering.self_check import self_check
 
     facts = {"grdpg": __version__} | describe()
     if not json:

@@ -58,8 +58,8 @@ def embed(
         outputs.check(inputs.files())
         graph = preparation.apply(inputs.read(comm))
         if errors:
-            from grdpg_gpu.inference.alignment import check_undirected
-            from grdpg_gpu.inference.uncertainty import check_covered
+            from grdpg_gpu.statistics.alignment import check_undirected
+            from grdpg_gpu.statistics.covariances import check_covered
 
             check_undirected("--errors", graph)
             check_covered("--errors", matrix, order, graph.weighted, n_components)

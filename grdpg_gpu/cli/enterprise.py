@@ -91,9 +91,9 @@ def _write_lanl(log: Any, codec: str | None, stream: IO[bytes]) -> None:
     import pyarrow as pa
     import pyarrow.csv as pv
 
-    from grdpg_gpu.backends.cpu.threads import ordered_map
     from grdpg_gpu.cli.output import write_blocks
     from grdpg_gpu.graph import arrow
+    from grdpg_gpu.parallel.threads import ordered_map
 
     names = arrow.to_arrow(log.names)
     users = arrow.from_texts([f"U{name[1:]}@DOM1" for name in log.names.tolist()])

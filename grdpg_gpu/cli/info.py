@@ -16,8 +16,8 @@ def info(inputs: Inputs, json: Json = False) -> None:
     graph = inputs.for_task("build").read()
     import numpy as np
 
+    from grdpg_gpu.clustering.overview import edge_counts
     from grdpg_gpu.graph.components import component_roots
-    from grdpg_gpu.inference.overview import edge_counts
 
     backend, matrix, degrees = graph.backend, graph.adjacency, edge_counts(graph)
     with backend.working("describe the graph"):

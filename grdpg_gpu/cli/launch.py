@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from grdpg_gpu import launcher
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.parallel import launcher
 
 if TYPE_CHECKING:
-    from grdpg_gpu.backends import Communicator
+    from grdpg_gpu.backends.communicator import Communicator
 
 _SHARED_COMMANDS = ("embed", "cluster")
 
@@ -50,7 +50,7 @@ def all_processes(unshared: Sequence[str] = ()) -> Iterator["Communicator"]:
 
     ``unshared`` names any options in use that need one process.
     """
-    from grdpg_gpu.backends.job import whole_job
+    from grdpg_gpu.backends.connection import whole_job
 
     with whole_job() as comm:
         if comm.size > 1 and unshared:

@@ -19,9 +19,9 @@ from grdpg_gpu.errors import InputError
 
 if TYPE_CHECKING:
     from grdpg_gpu.cli.output import Writer
-    from grdpg_gpu.embedding import Embedding
+    from grdpg_gpu.embedding.result import Embedding
     from grdpg_gpu.embedding.tables import Columns
-    from grdpg_gpu.graph import Graph
+    from grdpg_gpu.graph.graph import Graph
 
 
 def _input(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -98,13 +98,13 @@ class Inputs:
     def __post_init__(self) -> None:
         import pyarrow as pa
 
-        from grdpg_gpu.backends.cpu.threads import n_threads
+        from grdpg_gpu.parallel.threads import n_threads
 
         pa.set_cpu_count(n_threads())  # Left alone, Arrow counts every core that it can see.
 
     def for_task(self, task: str, dimension: int | None = None) -> Self:
         """These options, with ``auto`` told what the graph is read for."""
-        from grdpg_gpu.backends import for_task
+        from grdpg_gpu.backends.tasks import for_task
 
         return replace(self, backend=cast(str, for_task(self.backend, task, dimension)))
 
@@ -127,7 +127,8 @@ class Inputs:
 
     def options(self, comm: Any = None) -> dict[str, Any]:
         """The keywords of the reader."""
-        from grdpg_gpu.backends import as_communicator, start_backend
+        from grdpg_gpu.backends.choice import start_backend
+        from grdpg_gpu.backends.communicator import as_communicator
 
         if self.unweighted and self.weight is not None:
             raise InputError("Give --weight or --unweighted, not both.")
@@ -143,7 +144,7 @@ class Inputs:
         return [f"--{name}" for name in names if getattr(self, name) is not None]
 
     def read(self, comm: Any = None) -> "Graph":
-        from grdpg_gpu.readers import read_graph
+        from grdpg_gpu.readers.inputs import read_graph
 
         if self.log_options():
             from grdpg_gpu.readers.events import read_events

@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 import pyarrow.csv as pv
 
 from grdpg_gpu import atomic, progress
-from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.cli import terminal
 from grdpg_gpu.cli.interrupts import if_stopped
 from grdpg_gpu.embedding.tables import Columns, as_arrow, in_batches, length, write_row_groups
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.parallel.threads import ordered_map
 from grdpg_gpu.readers.files import COMPRESSED, STANDARD_CODECS, STANDARD_INPUT, format_suffix
 from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES
-from grdpg_gpu.readers.text import FORMULA
+from grdpg_gpu.readers.text.delimited import FORMULA
 
 type Writer = Callable[[IO[bytes]], object]
 

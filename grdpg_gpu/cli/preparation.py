@@ -8,7 +8,7 @@ import typer
 import grdpg_gpu as gg
 
 if TYPE_CHECKING:
-    from grdpg_gpu.graph import Graph
+    from grdpg_gpu.graph.graph import Graph
 
 
 def _option(*names: str, help: str) -> Any:

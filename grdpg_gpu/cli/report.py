@@ -39,7 +39,7 @@ def report(
     if not find_spec("plotly"):
         raise GrdpgError("A report needs Plotly. Install it with `pip install plotly`.")
     log = _read(inputs.for_task("cluster", n_clusters), split)
-    from grdpg_gpu.inference.overview import graph_scree
+    from grdpg_gpu.clustering.overview import graph_scree
     from grdpg_gpu.plots.report.page import render
 
     graph, more = log, []

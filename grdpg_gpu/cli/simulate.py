@@ -60,7 +60,7 @@ class Run(Outputs):
         """Write each batch of edges as it is drawn."""
         import numpy as np
 
-        from grdpg_gpu.backends import get_backend
+        from grdpg_gpu.backends.choice import get_backend
         from grdpg_gpu.cli.output import table_writer
 
         self.check(inputs)  # before the path is looked at

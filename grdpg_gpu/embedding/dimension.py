@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Fused, Sparse
 from grdpg_gpu.backends.hashing import stream_key
+from grdpg_gpu.backends.protocol import Array, Fused, Sparse
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.norm import estimate_norm
-from grdpg_gpu.solvers.singular import Gram
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.eigen.norm import estimate_norm
+from grdpg_gpu.solvers.eigen.singular import Gram
 
 RULES = ("noise-edge", "elbow", "cross-validation")
 

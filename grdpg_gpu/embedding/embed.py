@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, for_task
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
 from grdpg_gpu.embedding.outline import standing_alone
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.readers import as_share, collective
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.readers.inputs import as_share, collective
 
 _SIGN_KEY = 0x9E3779B97F4A7C15
 

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Fused, Layout, Pace
 from grdpg_gpu.backends.blocks import sum_type
-from grdpg_gpu.backends.protocol import BlockTerms
+from grdpg_gpu.backends.protocol import Array, BlockTerms, Fused, Layout, Pace
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.operators import PLAIN, BlockOperator, Space, block_product, multiply
 
 DEFAULT_ORDERS = {

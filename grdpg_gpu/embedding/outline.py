@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, get_backend
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
+from grdpg_gpu.graph.graph import Graph
 
 
 @dataclass(frozen=True, eq=False)

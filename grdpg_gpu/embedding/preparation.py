@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Sparse, is_on_device
+from grdpg_gpu.backends.choice import is_on_device
+from grdpg_gpu.backends.protocol import Array, Sparse
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.components import component_roots
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.readers.inputs import as_graph
 
 
 def largest_component(graph: Any) -> Graph:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, is_on_device
+from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native, on_host
+from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.eigen import Convergence
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.eigen.solve import Convergence
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Fused
+from grdpg_gpu.backends.protocol import Array, Backend, Fused
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed, positions_of
 from grdpg_gpu.embedding.spectrum import Spectrum
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered, on_host
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.events import Events, Records
-from grdpg_gpu.readers import as_graph
-from grdpg_gpu.solvers.eigen import Convergence, eigenpairs
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.readers.inputs import as_graph
+from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
-from grdpg_gpu.solvers.wanted import Wanted
 
 MAX_POSITIONS = 100_000_000
 """The most that the number of windows times the number of nodes may be."""
@@ -152,7 +152,7 @@ def _of_log(
 ) -> tuple[Events, np.ndarray, np.ndarray]:
     """Each window's entries as records, the window of each from 0, and when each window starts."""
     from grdpg_gpu.readers.events import read_events
-    from grdpg_gpu.readers.times import Periods
+    from grdpg_gpu.readers.text.times import Periods
 
     events = read_events(log, window=window, **options)
     periods = Periods.of(options.get("since"), None, None, window, options.get("date_order"))

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array
+from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
 from grdpg_gpu.embedding.thin import factored
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.solvers.eigen import Convergence, eigenpairs, memory_bytes
-from grdpg_gpu.solvers.singular import singular_triplets
-from grdpg_gpu.solvers.wanted import ORDERS, Wanted
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.eigen.problem import ORDERS, Wanted
+from grdpg_gpu.solvers.eigen.singular import singular_triplets
+from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs, memory_bytes
 
 
 @dataclass(frozen=True, eq=False)

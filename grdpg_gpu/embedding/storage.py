@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from grdpg_gpu.atomic import replacing
-from grdpg_gpu.backends import Backend, get_backend
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.embedding.matrices import MATRICES
 from grdpg_gpu.embedding.outline import Outline, degrees_of, facts_of
 from grdpg_gpu.embedding.result import Embedding
@@ -25,7 +26,7 @@ from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.files import size_bytes
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
 from grdpg_gpu.readers.tables import EMBEDDING_KEY, checked_parquet, refusing_bad_parquet
-from grdpg_gpu.solvers.eigen import Convergence
+from grdpg_gpu.solvers.eigen.solve import Convergence
 
 VERSION = 1
 _DEGREES_KEY = "grdpg.degrees.{}"

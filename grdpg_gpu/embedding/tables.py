@@ -6,8 +6,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array
 from grdpg_gpu.backends.interchange import on_host
+from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.errors import GrdpgError
 
 if TYPE_CHECKING:

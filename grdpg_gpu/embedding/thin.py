@@ -3,9 +3,9 @@
 import numpy as np
 
 from grdpg_gpu.embedding.matrices import GraphMatrix
-from grdpg_gpu.graph import Graph
 from grdpg_gpu.graph.components import component_roots
-from grdpg_gpu.solvers.inverse import MOST_FILL, Factored
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.eigen.shift_invert import MOST_FILL, Factored
 
 _LEAST_DEPTH = 48
 _MOST_ENTRIES = 2**30 // MOST_FILL  # SuperLU counts in 32 bits

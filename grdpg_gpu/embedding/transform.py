@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Fused
 from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.protocol import Array, Fused
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.readers.inputs import as_graph
 
 if TYPE_CHECKING:
     from grdpg_gpu.embedding.result import Embedding

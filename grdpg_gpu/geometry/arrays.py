@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, get_backend, interchange, is_on_device
+from grdpg_gpu.backends import interchange
+from grdpg_gpu.backends.choice import get_backend, is_on_device
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 
 

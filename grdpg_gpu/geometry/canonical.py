@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Array
+from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, home, on_host, signature_of
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import (
     checked,

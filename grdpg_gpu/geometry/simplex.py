@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, get_backend
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.geometry.canonical import longest_rows
 from grdpg_gpu.solvers.kmeans import kmeans
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, PendingBackend, get_backend
+from grdpg_gpu.backends.choice import PendingBackend, get_backend
+from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.graph.agreement import agreed_names
 from grdpg_gpu.graph.edges import assembled, building_bytes
 from grdpg_gpu.graph.integers import counts_from_zero

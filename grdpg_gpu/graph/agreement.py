@@ -4,7 +4,8 @@ from collections.abc import Container
 
 import numpy as np
 
-from grdpg_gpu.backends import Communicator, get_backend
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.communicator import Communicator
 from grdpg_gpu.graph.integers import distinct, index_integers
 from grdpg_gpu.graph.names import NameIndex, renumber
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator
+from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.graphs import join_components
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.graph.graph import Graph
 
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, get_backend, is_on_device
+from grdpg_gpu.backends.choice import get_backend, is_on_device
+from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.interchange import on_host
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.integers import counts_from_zero, index_integers

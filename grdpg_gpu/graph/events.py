@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Backend
 from grdpg_gpu.backends.interchange import on_host
+from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
 

@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends import (
-    SOLO,
-    Array,
-    Backend,
-    Communicator,
-    Fused,
-    Layout,
-    Sparse,
-    get_backend,
-)
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, native, on_host
+from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Sparse
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.edges import building_bytes, from_names, from_positions

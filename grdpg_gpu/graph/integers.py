@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend
+from grdpg_gpu.backends.protocol import Array, Backend
 
 _SLICE = 2**24  # bounds the temporary arrays
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from grdpg_gpu.backends import Array, Backend, is_on_device
+from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native, on_host
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.names import as_column
 

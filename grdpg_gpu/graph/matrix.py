@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Backend, Sparse, get_backend, is_on_device
 from grdpg_gpu.backends.assembly import ROUNDING, assemble
-from grdpg_gpu.backends.protocol import Survey
+from grdpg_gpu.backends.choice import get_backend, is_on_device
+from grdpg_gpu.backends.protocol import Backend, Sparse, Survey
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 

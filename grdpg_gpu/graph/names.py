@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grdpg_gpu.backends import Array, Backend, Interner, get_backend
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.protocol import Array, Backend, Interner
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.integers import counts_from_zero, index_integers

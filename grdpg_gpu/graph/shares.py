@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, Communicator, Sparse, get_backend
 from grdpg_gpu.backends.assembly import assemble
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.communicator import Communicator
+from grdpg_gpu.backends.protocol import Array, Backend, Sparse
 from grdpg_gpu.errors import InputError
 
 _ROW_WORK = 8  # in entries: a row's part in orthogonalisation

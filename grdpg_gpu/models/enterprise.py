@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend, is_on_device
-from grdpg_gpu.backends.cpu.threads import single_threaded_blas
+from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_signs, on_host
 from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate, frame_of
 from grdpg_gpu.models.model import Latent, Model, Sample, group_by_scale, products
 from grdpg_gpu.models.thinning import SLACK, Cells, Chances, grouped_cells, improbable
+from grdpg_gpu.parallel.threads import single_threaded_blas
 
 ALL_PAIRS_CHECKED = 20_000
 """Up to this many nodes, every probability is checked before sampling."""

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import Array, Backend, get_backend, is_on_device
 from grdpg_gpu.backends.assembly import MAX_NODES, assemble
+from grdpg_gpu.backends.choice import get_backend, is_on_device
 from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
-from grdpg_gpu.graph import Graph
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.models.thinning import Cells, Chances, draw_edges
 
 MAX_PICKS = 2**37

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Array, Backend
 from grdpg_gpu.backends.hashing import mix, stream_key
+from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 
 type Chances = Callable[[Array, Array], Array]

@@ -1,6 +1,10 @@
 """Pictures of results. Each draws on the Matplotlib axes ``ax``, or new ones, and returns them."""
 
-from grdpg_gpu.plots.charts import block_matrix, roc, scree
-from grdpg_gpu.plots.clouds import coordinates, simplex, tsne
+from functools import partial
 
-__all__ = ["block_matrix", "coordinates", "roc", "scree", "simplex", "tsne"]
+from grdpg_gpu import _on_first_use
+
+_MODULES = dict.fromkeys(["block_matrix", "roc", "scree"], "charts")
+_MODULES |= dict.fromkeys(["coordinates", "simplex", "tsne"], "clouds")
+__all__ = sorted(_MODULES)
+__getattr__ = partial(_on_first_use, __name__, _MODULES)

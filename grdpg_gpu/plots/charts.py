@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from grdpg_gpu.embedding import Embedding
+from grdpg_gpu.clustering.clusters import Clustering
+from grdpg_gpu.clustering.overview import Mixing, Scree, embedding_scree, graph_scree, mixing
+from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.inference.clusters import Clustering
-from grdpg_gpu.inference.overview import Mixing, Scree, embedding_scree, graph_scree, mixing
 from grdpg_gpu.plots.style import BLUE, GREY, ORANGE, axes_or_new, colors, legend, literal, short
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.readers.inputs import as_graph
 
 _MOST_WRITTEN = 10  # rows, for a number in each cell
 _MOST_NAMED = 30

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers.numbers import are_numbers
 from grdpg_gpu.readers.options import Column, ReadOptions
 from grdpg_gpu.readers.tables import Table
+from grdpg_gpu.readers.text.numbers import are_numbers
 
 _PAIRS = [
     ("source", "target"),

@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends import SOLO, Communicator
+from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph, arrow
+from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.accumulator import EdgeAccumulator
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
-from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import Batch, Table
-from grdpg_gpu.readers.text import COUNTED_NOTES
+from grdpg_gpu.readers.text.delimited import COUNTED_NOTES
+from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
 
 _MOST_TYPED_NAMES = 20_000
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+(\w+)")

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.backends import Interner, get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.interchange import behind_proxy
+from grdpg_gpu.backends.protocol import Interner
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph, arrow
+from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.events import Events, Records, spell_time
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.integers import index_integers
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.readers import as_graph, as_paths, library_of_frame, logs
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
 from grdpg_gpu.readers.edges import EdgeRows, first_table, look_alikes, read_tables
 from grdpg_gpu.readers.files import (
@@ -26,18 +27,20 @@ from grdpg_gpu.readers.files import (
     list_files,
     shares_of,
 )
-from grdpg_gpu.readers.frames import device_frame_head
+from grdpg_gpu.readers.formats import logs
+from grdpg_gpu.readers.formats.frames import device_frame_head
+from grdpg_gpu.readers.formats.logs import MISSING, is_zeek_head, open_log
+from grdpg_gpu.readers.inputs import as_graph, as_paths, library_of_frame
 from grdpg_gpu.readers.lists import names_as_text
-from grdpg_gpu.readers.logs import MISSING, is_zeek_head, open_log
-from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.options import Column, ReadOptions
 from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES, has_banner, open_table
 from grdpg_gpu.readers.tables import Batch, Table, open_frame
-from grdpg_gpu.readers.text import open_text, split_head
-from grdpg_gpu.readers.times import Duration, Periods, Time, Times, check_units, to_times
+from grdpg_gpu.readers.text.delimited import open_text, split_head
+from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
+from grdpg_gpu.readers.text.times import Duration, Periods, Time, Times, check_units, to_times
 
 if TYPE_CHECKING:
-    from grdpg_gpu.backends.cpu.tally import Tally
+    from grdpg_gpu.backends.cpu.compiled.tally import Tally
 
 _OTHER_HEADINGS = ("ts", "datetime", "date")
 
@@ -162,7 +165,7 @@ def _open(path: Path, options: LogOptions, *, alone: bool) -> Table | Graph | No
     if options.format or (options.source is None and is_zeek_head(head)):
         return open_log(head, options.format or "zeek")
     if has_banner(head):
-        from grdpg_gpu.readers.matrices import read_matrix_market
+        from grdpg_gpu.readers.formats.matrices import read_matrix_market
 
         return read_matrix_market(head, options) if alone else open_table(path, options)
     table = open_text(head, options)
@@ -244,7 +247,7 @@ class _Log(EdgeRows):
             (ends, codes, self.periods.number(times.values), times.values, weights)
         )
         if self.n_rows >= logs.COMPILED_FROM:
-            from grdpg_gpu.backends.cpu.tally import Tally
+            from grdpg_gpu.backends.cpu.compiled.tally import Tally
 
             self._compiled = self._compiled or (get_backend("cpu").interner(), Tally())
             while self._batches:

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu.threads import n_threads
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers import limits, packing
+from grdpg_gpu.parallel.threads import n_threads
+from grdpg_gpu.readers import compression, limits
 
 STANDARD_INPUT = Path("-")
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-COMPRESSED = packing.SUFFIXES
+COMPRESSED = compression.SUFFIXES
 STANDARD_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 """Those that can be written too, and their modules."""
 
@@ -86,7 +86,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
             "UTF-8, or give --encoding, such as cp1252 or utf-16. A compressed file needs its "
             "suffix, such as .gz."
         ) from None
-    except packing.FAULTS as error:
+    except compression.FAULTS as error:
         reason = getattr(error, "strerror", None) or f"it is truncated or corrupt ({error})"
         raise InputError(f"Cannot read {describe(path)}: {reason}.") from None
 
@@ -151,8 +151,8 @@ class TextFile:
             raw: Any = sys.stdin.buffer if piped else stack.enter_context(self.path.open("rb"))
             stream = raw
             if self._is_packed:
-                raw = raw if raw.seekable() else io.BufferedReader(packing.CountedPipe(raw))
-                stream = packing.unpacked(raw, self.path.suffix.lower(), self.name, stack)
+                raw = raw if raw.seekable() else io.BufferedReader(compression.CountedPipe(raw))
+                stream = compression.unpacked(raw, self.path.suffix.lower(), self.name, stack)
             if self.is_recoded:
                 stream = io.TextIOWrapper(stream, *self._decoding, newline="")
                 stack.callback(stream.detach)

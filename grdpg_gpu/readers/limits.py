@@ -1,7 +1,7 @@
 """How much a file may ask for, so that a few bytes cannot take all the memory."""
 
+from grdpg_gpu.backends.assembly import MAX_NODES
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import MAX_NODES
 
 MAX_LINE_BYTES = 16 << 20
 # Each node takes memory, whether it has an edge or not.

@@ -16,7 +16,7 @@ from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file,
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES, open_table
 from grdpg_gpu.readers.tables import Batch, Table, open_parquet
-from grdpg_gpu.readers.text import Head, open_headed, split_head
+from grdpg_gpu.readers.text.delimited import Head, open_headed, split_head
 
 _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from grdpg_gpu.backends import Backend
+from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.errors import InputError
 
 type Column = str | int

@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from grdpg_gpu.backends import Communicator
+from grdpg_gpu.backends.communicator import Communicator
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.readers import network_files
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.edges import read_tables
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, shares_of
-from grdpg_gpu.readers.logs import is_zeek_head
+from grdpg_gpu.readers.formats import network_files
+from grdpg_gpu.readers.formats.logs import is_zeek_head
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.shares import check_shareable, own_tables
 from grdpg_gpu.readers.tables import Table, open_parquet
-from grdpg_gpu.readers.text import Head, open_text, split_head
+from grdpg_gpu.readers.text.delimited import Head, open_text, split_head
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WHOLE_GRAPHS = (".npz", ".mtx", *network_files.FORMATS)
@@ -38,7 +38,7 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
             return network.shared(comm, options.backend)
         head = None if suffix == ".npz" else split_head(TextFile(first, options.encoding))
         if head is None or suffix == ".mtx" or has_banner(head):
-            from grdpg_gpu.readers.matrices import read_matrix_market, read_npz
+            from grdpg_gpu.readers.formats.matrices import read_matrix_market, read_npz
 
             matrix = read_matrix_market(head, whole) if head else read_npz(first, whole)
             return matrix.shared(comm, options.backend)

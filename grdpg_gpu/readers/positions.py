@@ -8,10 +8,10 @@ import numpy as np
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers.columns import simplify
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file
-from grdpg_gpu.readers.numbers import marks_of, to_numbers
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
 from grdpg_gpu.readers.tables import Batch, Table, open_parquet
-from grdpg_gpu.readers.text import open_headed, split_head
+from grdpg_gpu.readers.text.delimited import open_headed, split_head
+from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
 
 
 def read_positions(path: Path) -> np.ndarray:

@@ -11,12 +11,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends import Communicator
+from grdpg_gpu.backends.communicator import Communicator
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers.files import TextFile, count, refusing_damage, size_bytes
 from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.tables import ArrowTable, Table
-from grdpg_gpu.readers.text import TextTable, skip_lines
+from grdpg_gpu.readers.text.delimited import TextTable, skip_lines
 
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, however many blocks there are.
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.names import MissingName, as_column
+from grdpg_gpu.parallel.threads import ordered_map
 from grdpg_gpu.readers.files import refusing_damage, size_bytes
 from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_expansion
 

@@ -1,1 +1,1 @@
-"""Lanczos, k-means and mixture EM. They know nothing of graphs or devices."""
+"""Eigensolvers, k-means, the mixture and regression. They know nothing of graphs or devices."""

@@ -6,9 +6,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from grdpg_gpu.backends import SOLO, Array, Backend, Communicator, Fused, Layout, Pace
 from grdpg_gpu.backends.blocks import count_passes, finish_product, sum_type
-from grdpg_gpu.backends.protocol import BlockProduct, BlockTerms
+from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.protocol import (
+    Array,
+    Backend,
+    BlockProduct,
+    BlockTerms,
+    Fused,
+    Layout,
+    Pace,
+)
 from grdpg_gpu.progress import Report
 
 # A vector in an exchange takes its full length on every process, so only so many go at once.

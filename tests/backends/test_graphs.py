@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grdpg_gpu.backends import Sparse
+from grdpg_gpu.backends.protocol import Sparse
 
 SEEDS, DENSITIES = st.integers(0, 99), st.sampled_from([0, 0.05, 0.5])
 

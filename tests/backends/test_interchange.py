@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import grdpg_gpu as gg
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.estimators import GraphEmbedding
-from grdpg_gpu.readers import as_graph
+from grdpg_gpu.readers.inputs import as_graph
 from tests.foreign import Exported, Proxy, SparseTensor, Tensor
 
 ENDS = np.random.default_rng(0).integers(30, size=(2, 200))

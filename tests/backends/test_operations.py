@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grdpg_gpu.backends import Fused, Sparse
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.cpu.plain import PlainBackend
+from grdpg_gpu.backends.protocol import Fused, Sparse
 
 DTYPES = [np.float32, np.float64]
 
@@ -165,7 +165,7 @@ def test_survey_tells_asymmetric_values_from_an_asymmetric_pattern(backend):
 @pytest.mark.parametrize("dtype", [None, *DTYPES])
 @pytest.mark.parametrize("mirror", [False, True])
 def test_edges_assemble_in_many_ranges(backend, monkeypatch, dtype, mirror):
-    monkeypatch.setattr("grdpg_gpu.backends.cpu.edges._RANGE_ENTRIES", 700)
+    monkeypatch.setattr("grdpg_gpu.backends.cpu.compiled.edges._RANGE_ENTRIES", 700)
     if backend.name == "cuda":
         monkeypatch.setattr("grdpg_gpu.backends.cuda.edges._SMALLEST_RANGE", 700)
     rng, n = np.random.default_rng(3), 1001

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from grdpg_gpu.cli import run
+from grdpg_gpu.cli.app import run
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -42,7 +42,7 @@ def start(grdpg):
     started = []
 
     def start(line, before="", **options):
-        script = f"{before}\nfrom grdpg_gpu.cli import main\nmain()"
+        script = f"{before}\nfrom grdpg_gpu.cli.app import main\nmain()"
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         environment = os.environ | {"PYTHONPATH": str(ROOT)}
         command = [sys.executable, "-c", script, *line.split()]

@@ -95,7 +95,7 @@ def test_doctor(grdpg, monkeypatch):
     def fail(name):
         raise GrdpgError("wrong answer")
 
-    monkeypatch.setattr("grdpg_gpu.inference.selfcheck.self_check", fail)
+    monkeypatch.setattr("grdpg_gpu.clustering.self_check.self_check", fail)
     result = grdpg("doctor --backend cpu --json")
     assert (result.code, result.facts["checks"]) == (1, {"cpu": "FAILED: wrong answer"})
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from grdpg_gpu.cli import COMMANDS
+from grdpg_gpu.cli.app import COMMANDS
 
 LIST_IMPORTS = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 HEAVY = {"cupy", "matplotlib", "numba", "pandas", "rich", "scipy.linalg", "sklearn"}

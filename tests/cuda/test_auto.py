@@ -8,9 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import PendingBackend, choice, for_task, get_backend, tasks
+from grdpg_gpu.backends import choice, tasks
+from grdpg_gpu.backends.choice import PendingBackend, get_backend
 from grdpg_gpu.backends.cuda import probe
-from grdpg_gpu.cli import run
+from grdpg_gpu.backends.tasks import for_task
+from grdpg_gpu.cli.app import run
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import PendingBackend, choice
+from grdpg_gpu.backends import choice
+from grdpg_gpu.backends.choice import PendingBackend
 from grdpg_gpu.backends.cuda import probe
 from grdpg_gpu.graph import names
 from grdpg_gpu.readers import files, tables

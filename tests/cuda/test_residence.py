@@ -8,10 +8,10 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import get_backend, is_on_device
-from grdpg_gpu.inference import refinement
+from grdpg_gpu.backends.choice import get_backend, is_on_device
+from grdpg_gpu.clustering import refinement
+from grdpg_gpu.solvers.eigen.krylov import Krylov
 from grdpg_gpu.solvers.kmeans import kmeans
-from grdpg_gpu.solvers.krylov import Krylov
 
 N = 9000
 SMALL_BYTES = 8192  # less than a byte a node; the largest projected problem here

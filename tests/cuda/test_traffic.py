@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import is_on_device
-from grdpg_gpu.inference import blend, history, partners
+from grdpg_gpu.backends.choice import is_on_device
+from grdpg_gpu.embedding import history
+from grdpg_gpu.prediction import blend, top_k
 
 N, M = 400, 20_000
 
@@ -32,7 +33,7 @@ def n_large(transfers):
 
 @pytest.mark.parametrize("directed", [False, True])
 def test_a_graph_on_the_device_stays_there_for_links(cuda, edges, machine, monkeypatch, directed):
-    monkeypatch.setattr(partners, "EVERY_PAIR_UP_TO", 1000)
+    monkeypatch.setattr(top_k, "EVERY_PAIR_UP_TO", 1000)
     monkeypatch.setattr(blend, "_MOST_POSITIVES", 500)
     monkeypatch.setattr(blend, "_dimensions", lambda *_: (3, 3))
     graph = gg.Graph.from_edges(*map(cuda.asarray, edges), directed=directed)

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from grdpg_gpu.backends import choice, get_backend
+from grdpg_gpu.backends import choice
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.cuda import probe
 from grdpg_gpu.errors import BackendError
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 import grdpg_gpu as gg
-from grdpg_gpu.solvers.correction import CorrectedBlock
+from grdpg_gpu.solvers.eigen.correction import CorrectedBlock
 from tests.planted import block_graph
 
 

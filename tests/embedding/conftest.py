@@ -2,7 +2,7 @@ import pytest
 
 
 def _start_with(solver, monkeypatch):
-    monkeypatch.setattr("grdpg_gpu.solvers.eigen.DENSE_UP_TO", 0)
+    monkeypatch.setattr("grdpg_gpu.solvers.eigen.solve.DENSE_UP_TO", 0)
     monkeypatch.setenv("GRDPG_SOLVER", solver)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
 from grdpg_gpu.embedding.matrices import MATRICES
-from grdpg_gpu.solvers.wanted import ORDERS
+from grdpg_gpu.solvers.eigen.problem import ORDERS
 
 pytestmark = [pytest.mark.usefixtures("iterative"), pytest.mark.large]
 examples = settings(max_examples=int(os.environ.get("GRDPG_EXAMPLES", 8)))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.geometry.group import aligning
 
 SEEDS = st.integers(0, 2**32)

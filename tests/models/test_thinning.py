@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.models import thinning
 from grdpg_gpu.models.blocks import block_model, mixed_model
 from grdpg_gpu.models.latent import distance_model, product_model

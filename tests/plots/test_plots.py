@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import grdpg_gpu as gg
 from grdpg_gpu import plots
-from grdpg_gpu.inference import maps
+from grdpg_gpu.clustering import maps
 from grdpg_gpu.plots import clouds
 from tests.planted import blobs, block_graph
 

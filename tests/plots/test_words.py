@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.inference.overview import Mixing, graph_scree, mixing
+from grdpg_gpu.clustering.overview import Mixing, graph_scree, mixing
 from grdpg_gpu.plots.report.words import Habits, percent, spectrum_words
 from tests.planted import block_graph
 

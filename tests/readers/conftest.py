@@ -1,6 +1,7 @@
 import pytest
 
-from grdpg_gpu.readers import files, read_graph
+from grdpg_gpu.readers import files
+from grdpg_gpu.readers.inputs import read_graph
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import files, logs
+from grdpg_gpu.readers import files
+from grdpg_gpu.readers.formats import logs
 from grdpg_gpu.readers.lists import read_hosts
 
 

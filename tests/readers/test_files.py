@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers import read_graph
+from grdpg_gpu.readers.inputs import read_graph
 from tests.readers import samples
 
 PATH = "".join(f"{i},{i + 1}\n" for i in range(5000)).encode()

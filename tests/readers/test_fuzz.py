@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import files, logs
+from grdpg_gpu.readers import files
+from grdpg_gpu.readers.formats import logs
 from tests.readers import samples
 
 BY_LINE = ["headed_table", "bare_table", "konect", "event_table", "log", "zeek_json"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from grdpg_gpu.backends import get_backend
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.solvers.kmeans import kmeans
 from grdpg_gpu.solvers.mixture import fit_mixture
 from tests.planted import agreement, blobs

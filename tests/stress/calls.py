@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends import is_on_device
+from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.estimators import GraphClustering, GraphEmbedding
 
 

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, triu
 
 import grdpg_gpu as gg
 from grdpg_gpu import plots
-from grdpg_gpu.inference.overview import graph_scree
+from grdpg_gpu.clustering.overview import graph_scree
 from grdpg_gpu.plots.report.page import render
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from grdpg_gpu.backends.cpu import cores, threads
+from grdpg_gpu.parallel import cores, threads
 from tests.stress.calls import CALLS, digest, inputs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -85,7 +85,7 @@ def test_blas_gets_its_threads_back_from_whichever_call_ends_last(script):
     text = """
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_limits
-from grdpg_gpu.backends.cpu.threads import single_threaded_blas
+from grdpg_gpu.parallel.threads import single_threaded_blas
 a, b = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 for first, last in [(a, b), (b, a)]:
     calls = {first: single_threaded_blas(), last: single_threaded_blas()}
@@ -115,7 +115,7 @@ threading.Thread(target=late).start()
 
 def test_a_map_inside_a_map_does_not_wait_for_itself(script):
     text = """
-from grdpg_gpu.backends.cpu.threads import ordered_map
+from grdpg_gpu.parallel.threads import ordered_map
 faulthandler.dump_traceback_later(20, exit=True)
 print(sum(ordered_map(lambda n: sum(ordered_map(abs, range(n))), range(20))))
 """
@@ -217,7 +217,7 @@ def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, membership
 
 def test_a_child_that_is_bound_to_one_core_takes_one_thread(script):
     text = """
-from grdpg_gpu.backends.cpu.threads import n_threads
+from grdpg_gpu.parallel.threads import n_threads
 n_threads()
 def bound():
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -229,7 +229,7 @@ print(in_child(bound))
 
 def test_a_command_holds_arrow_and_blas_to_its_threads(script):
     text = """
-from grdpg_gpu.cli import main
+from grdpg_gpu.cli.app import main
 import atexit
 atexit.register(lambda: print(sys.modules["pyarrow"].cpu_count(), blas()))
 os.environ.pop("OPENBLAS_NUM_THREADS", None)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
-from grdpg_gpu.solvers import inverse
+from grdpg_gpu.solvers.eigen import shift_invert
 
 pytestmark = [pytest.mark.large, pytest.mark.filterwarnings("error")]
 
@@ -86,7 +86,7 @@ def test_the_laplacian_of_three_grids_has_every_copy(backend, size):
 
 
 def test_factors_that_do_not_fit_leave_the_work_to_lanczos(monkeypatch):
-    monkeypatch.setattr(inverse, "MOST_FILL", 1)
+    monkeypatch.setattr(shift_invert, "MOST_FILL", 1)
     found = gg.embed(graph := lattice(50, 50), 3, matrix="laplacian", dtype="float64")
     assert found.convergence.method == "lanczos"
     assert_eigenpairs(found, laplacian(graph), 4 * np.sin(np.pi / 100) ** 2 * np.array([0, 1, 1]))

@@ -22,21 +22,21 @@ class PlainGraphOps(GraphOps):
 
 class CompiledGraphOps(PlainGraphOps):
     def component_roots(self, matrix: Sparse, *, bipartite: bool, symmetric: bool) -> Array:
-        from grdpg_gpu.backends.cpu.forest import lowest_roots
+        from grdpg_gpu.backends.cpu.compiled.union_find import lowest_roots
 
         first = matrix.shape[0] * bipartite
         n_nodes = first + matrix.shape[1]
         return lowest_roots(matrix.offsets, matrix.columns, first, n_nodes, symmetric)
 
     def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
-        from grdpg_gpu.backends.cpu.overlaps import overlaps
+        from grdpg_gpu.backends.cpu.compiled.overlaps import overlaps
 
         return overlaps(matrix.offsets, matrix.columns, weights, first, second)
 
     def tail_sums(
         self, tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array
     ) -> Array:
-        from grdpg_gpu.backends.cpu.tails import tail_sums
+        from grdpg_gpu.backends.cpu.compiled.tails import tail_sums
 
         return tail_sums(tile, activity, appeal, weights, limits)
 

@@ -10,7 +10,6 @@ import numpy as np
 from grdpg_gpu.backends.blocks import assign, finish_product, widened
 from grdpg_gpu.backends.cpu.columns import HostColumn
 from grdpg_gpu.backends.cpu.graphs import PlainGraphOps
-from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.hashing import mix, pair, uniform
 from grdpg_gpu.backends.protocol import (
     Array,
@@ -25,6 +24,7 @@ from grdpg_gpu.backends.protocol import (
     Sparse,
     Survey,
 )
+from grdpg_gpu.parallel.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
@@ -120,7 +120,7 @@ class PlainBackend(Backend):
         return HostColumn(dtype)
 
     def interner(self) -> Interner:
-        from grdpg_gpu.backends.cpu.interning import HashInterner
+        from grdpg_gpu.backends.cpu.compiled.interning import HashInterner
 
         return HashInterner()
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends.cpu import edges
-from grdpg_gpu.backends.cpu.block_product import add_block, round_to_block
+from grdpg_gpu.backends.cpu.compiled import edges
+from grdpg_gpu.backends.cpu.compiled.block_product import add_block, round_to_block
+from grdpg_gpu.backends.cpu.compiled.tiles import TiledLayout
+from grdpg_gpu.backends.cpu.compiled.vectors import as_points, combine, inner
 from grdpg_gpu.backends.cpu.graphs import CompiledGraphOps
 from grdpg_gpu.backends.cpu.plain import PlainBackend
-from grdpg_gpu.backends.cpu.threads import ordered_map
-from grdpg_gpu.backends.cpu.tiles import TiledLayout
-from grdpg_gpu.backends.cpu.vectors import as_points, combine, inner
 from grdpg_gpu.backends.protocol import Array, Entries, Layout, Sparse, Survey
+from grdpg_gpu.parallel.threads import ordered_map
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class ThreadedBackend(PlainBackend):
     @cached_property
     def points(self) -> "PointOps":
-        from grdpg_gpu.backends.cpu.points import ThreadedPoints
+        from grdpg_gpu.backends.cpu.compiled.points import ThreadedPoints
 
         return ThreadedPoints()
 

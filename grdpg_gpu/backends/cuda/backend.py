@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import cupy
 import numpy as np
 
-from grdpg_gpu.backends.cpu.threads import single_threaded_blas
 from grdpg_gpu.backends.cuda import edges, sharing, transfer
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
 from grdpg_gpu.backends.cuda.product import CudaLayout, DeviceRows
@@ -25,6 +24,7 @@ from grdpg_gpu.backends.protocol import (
     Survey,
 )
 from grdpg_gpu.errors import OutOfMemoryError
+from grdpg_gpu.parallel.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from grdpg_gpu.backends.points import PointOps
@@ -95,7 +95,7 @@ class CudaBackend(Backend):
         return transfer.DeviceColumn(self, dtype)
 
     def interner(self) -> Interner:
-        from grdpg_gpu.backends.cpu.interning import HashInterner
+        from grdpg_gpu.backends.cpu.compiled.interning import HashInterner
 
         return HashInterner()
 

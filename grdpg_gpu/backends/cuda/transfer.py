@@ -12,8 +12,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from grdpg_gpu.backends.cpu.threads import ordered_map
 from grdpg_gpu.backends.protocol import Array, Backend, GrowingColumn
+from grdpg_gpu.parallel.threads import ordered_map
 
 _PIECE_BYTES = 2**22
 _THREADED_FROM_BYTES = 2**23

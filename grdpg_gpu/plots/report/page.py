@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from grdpg_gpu import __version__
+from grdpg_gpu.clustering import maps, overview
+from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.tables import as_arrow, node_columns
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.inference import maps, overview
-from grdpg_gpu.inference.clusters import Clustering
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.plots import charts
 from grdpg_gpu.plots.report import atlas
 from grdpg_gpu.plots.report.markup import Html, bullets, join, names, picture, table, tag

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from grdpg_gpu.detection.anomalies import Anomalies
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.graph.events import Events
-from grdpg_gpu.inference.anomalies import Anomalies
-from grdpg_gpu.inference.links import Links
 from grdpg_gpu.plots.report.markup import Html, names, table, tag
 from grdpg_gpu.plots.report.page import section
 from grdpg_gpu.plots.report.words import percent
+from grdpg_gpu.prediction.links import Links
 
 _N_ROWS = 15
 _N_TARGETS = 3

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from grdpg_gpu.clustering.overview import Mixing, Scree
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
-from grdpg_gpu.graph import Graph
-from grdpg_gpu.inference.overview import Mixing, Scree
+from grdpg_gpu.graph.graph import Graph
 
 _MOST_TOLD = 6
 

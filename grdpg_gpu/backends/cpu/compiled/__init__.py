@@ -1,0 +1,1 @@
+"""The threaded backend's Numba kernels."""

@@ -1,0 +1,166 @@
+"""From eigenvectors to labels: which rows can be trusted, and what becomes of the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.clustering.label_propagation import spread_labels
+from grdpg_gpu.clustering.refinement import BlockModel
+from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
+from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.solvers.kmeans import squared_lengths
+from grdpg_gpu.solvers.operators import Space
+
+type Labeller = Callable[[Array], Array]
+"""Takes ``(d, n)`` coordinates to ``(n,)`` int32 labels."""
+
+
+class Basis(NamedTuple):
+    """Eigenvectors or singular vectors of one of a graph's matrices."""
+
+    graph: Graph
+    matrix: str
+    tau: float | None
+    tol: float
+    values: np.ndarray
+    vectors: list[Array]  # (d, n_local) unit vectors: the left ones, then any right ones
+
+
+class Rows(NamedTuple):
+    """The points of one side of a graph."""
+
+    coordinates: Array  # (d, n_local)
+    sound: Array  # (n,) bool: whether the point stands above the solver's error
+    space: Space
+
+
+class Labelling(NamedTuple):
+    labels: list[Array]  # for each side
+    n_from_neighbors: int
+
+
+def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
+    """Scale the vectors, leaving out those whose scale is 0.
+
+    A bipartite graph has two sides. A node of a directed graph joins its two rows in one.
+    """
+    graph, xp = basis.graph, basis.graph.backend.xp
+    used = np.flatnonzero(scales) if scales.any() else np.arange(1)
+    scales = scales[used] / (scales.max() or 1)
+    operator = None if isinstance(graph, Outline) else graph_matrix(graph, basis.matrix, basis.tau)
+    sides = []
+    for side, vectors in enumerate(basis.vectors):
+        if len(used) < len(vectors):
+            vectors = vectors[graph.backend.asarray(used)]
+        coordinates = vectors * graph.backend.asarray(scales[:, None], vectors.dtype)
+        sound = _sound(basis._replace(values=basis.values[used]), operator, coordinates, side)
+        sides.append(Rows(coordinates, sound, graph.spaces[side]))
+    if graph.directed:
+        joined = xp.concatenate([rows.coordinates * rows.space.own(rows.sound) for rows in sides])
+        return [Rows(joined, sides[0].sound | sides[1].sound, graph.spaces[0])]
+    return sides
+
+
+def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> Array:
+    """Find the rows that meet their own part of the equation M x = λ x.
+
+    A residual of tol for the whole vector says nothing of one short row. What is left of other
+    eigenvectors, in a small component or far from the kept ones, fails there by the eigenvalue gap.
+    """
+    backend, xp = basis.graph.backend, basis.graph.backend.xp
+    space = basis.graph.spaces[side]
+    lengths, tol = space.join(squared_lengths(backend, x)), max(basis.tol, 1e-5)
+    if operator is None:  # Without edges, only length tells: the error may gather on a few rows.
+        return lengths > min(len(lengths) * tol**2, tol) * lengths.mean()
+    values = basis.values / operator.unit
+    if basis.matrix.endswith("laplacian") or not values.any():
+        return (lengths > tol**2 * lengths.mean()) & (basis.graph.degrees != 0)
+    x = x.astype(np.float64) if operator.needs_float64 else x
+    image, values = _step(basis.graph, operator, x, side), values ** (2 - basis.graph.symmetric)
+    # Rounding in the product swamps the equation of an eigenvalue far under the largest.
+    testable = abs(values) * tol > np.finfo(x.dtype).eps * abs(values).max()
+    inverses = np.divide(1, values, out=np.zeros_like(values), where=testable)
+    inverses, testable = (backend.asarray(a[:, None], x.dtype) for a in (inverses, testable))
+    errors = xp.empty(space.n_local, lengths.dtype)
+
+    def measure(chunk: slice) -> None:
+        error = image[:, chunk] * inverses
+        error -= x[:, chunk] * testable
+        error *= error
+        errors[chunk] = error.sum(axis=0)
+
+    list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
+    errors = space.join(errors)
+    excess = errors - tol * lengths
+    sound = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
+    if sound.all() or basis.graph.has_negative_weights:
+        return sound
+    # One row of noise can pass by chance, but not together with its neighbours.
+    nearby = _step(basis.graph, operator, space.own(excess)[None].astype(x.dtype), side)
+    return sound & (space.join(nearby[0]) <= 0)
+
+
+def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
+    """M x or, for singular vectors, there and back."""
+    image = graph.backend.xp.empty_like(x)
+    if graph.symmetric:
+        operator.apply(x, image)
+        return image
+    there, back = (operator.apply_transpose, operator.apply)[:: -1 if side else 1]
+    between = graph.spaces[1 - side].empty(len(x), x.dtype)
+    there(x, between)
+    back(between, image)
+    return image
+
+
+def on_sphere(backend: Backend, rows: Rows) -> Rows:
+    """Keep only each point's direction, which does not depend on its degree. Works in place."""
+    lengths = backend.xp.sqrt(squared_lengths(backend, rows.coordinates))
+    rows.coordinates[...] /= backend.xp.where(lengths > 0, lengths, 1)
+    return rows
+
+
+def label_rows(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:
+    """Cluster the sound rows, and give the others their neighbours' cluster, or −1."""
+    labels = [label_sound(graph.backend, rows, labeller) for rows in sides]
+    if graph.bipartite:
+        labels[1] = renumbered(graph.backend, labels[1], matching(graph, labels, k))
+    return from_neighbors(graph, labels, k)
+
+
+def label_sound(backend: Backend, rows: Rows, labeller: Labeller) -> Array:
+    if rows.sound.all():
+        return rows.space.join(labeller(rows.coordinates))
+    kept = backend.xp.flatnonzero(rows.space.own(rows.sound))
+    labels = backend.xp.full(rows.space.n_local, -1, np.int32)
+    if rows.sound.any():
+        labels[kept] = labeller(rows.coordinates.take(kept, axis=1))
+    return rows.space.join(labels)
+
+
+def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
+    if isinstance(graph, Outline):
+        return Labelling(labels, 0)
+    joined = graph.backend.xp.concatenate(labels)
+    n_missing = int((joined < 0).sum())
+    if n_missing:
+        spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k, graph.comm)
+        n_missing -= int((joined < 0).sum())
+    n_left = len(labels[0])
+    return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], n_missing)
+
+
+def matching(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
+    """For each cluster of a bipartite graph's targets, the cluster of sources that it goes with."""
+    from scipy.optimize import linear_sum_assignment
+
+    table = BlockModel(graph, k).tables(labels)[0]
+    table /= np.sqrt(abs(np.outer(table.sum(axis=1), table.sum(axis=0))) + 1e-30)
+    return linear_sum_assignment(table.T, maximize=True)[1]
+
+
+def renumbered(backend: Backend, labels: Array, numbers: np.ndarray) -> Array:
+    return backend.asarray(np.append(-1, numbers), np.int32)[labels + 1]

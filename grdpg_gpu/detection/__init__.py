@@ -1,0 +1,1 @@
+"""Anomalous hosts in a log of events."""

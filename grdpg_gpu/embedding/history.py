@@ -1,0 +1,235 @@
+"""A graph's pairs in order of first appearance: what links and anomalies learn from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.embedding.dimension import choose_dimension
+from grdpg_gpu.embedding.embed import embed
+from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.tables import on_host
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.events import Events
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.pair_set import PairSet
+from grdpg_gpu.readers.text.times import Time, split_share, to_time
+
+_ROUGH = 1e-2  # Scores are noisier than this.
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Each pair stands once, on the backend. Without times, pairs are in a random order."""
+
+    origin: Events | Graph
+    backend: Backend
+    rows: Array
+    columns: Array
+    times: Array
+    shape: tuple[int, int]
+    seed: int
+
+    @classmethod
+    def of(cls, log: Events | Graph, backend: str | Backend, seed: int) -> History:
+        if isinstance(log, Events):
+            pairs, shape = log.pairs(), log.shape
+            chosen = get_backend(backend, len(pairs.rows) * (1 + log.symmetric))
+        else:
+            shape = log.adjacency.shape
+            stays = backend == "auto" and not log.backend.provisional
+            chosen = log.backend if stays else get_backend(backend, log.n_entries)
+        with chosen.working("order the pairs"):
+            if isinstance(log, Events):
+                rows, columns, times = map(chosen.asarray, (pairs.rows, pairs.columns, pairs.first))
+                order = chosen.xp.argsort(times, kind="stable")
+                rows, columns, times = rows[order], columns[order], times[order]
+            else:
+                rows, columns = _shuffled_pairs(log.on(chosen), seed)
+                times = chosen.xp.arange(len(rows), dtype=np.float64)
+            if not len(rows):
+                raise InputError("There are no edges between two different nodes to learn from.")
+            rows, columns = rows.astype(np.int64), columns.astype(np.int64)
+        return cls(log, chosen, rows, columns, times, shape, seed)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def timed(self) -> bool:
+        return isinstance(self.origin, Events)
+
+    @property
+    def symmetric(self) -> bool:
+        return self.origin.symmetric
+
+    @property
+    def names(self) -> tuple[Array, Array]:
+        """Those of the rows and of the columns, on the GPU if the input was."""
+        log = self.origin
+        return log.nodes, log.right_nodes if log.bipartite else log.nodes
+
+    def part(self, chosen: Any) -> History:
+        ends = {name: getattr(self, name)[chosen] for name in ("rows", "columns", "times")}
+        return replace(self, **ends)
+
+    def cut(self, time: float) -> tuple[History, History]:
+        """The pairs that appeared before this time, and the rest."""
+        at = int(self.times.searchsorted(self.backend.xp.full(1, time))[0])
+        return self.part(slice(at)), self.part(slice(at, None))
+
+    def time_at(self, share: float) -> float:
+        """When this share of the pairs had appeared; after the first of them, if possible."""
+        n_first = int(self.times.searchsorted(self.times[:1], "right")[0])
+        return float(self.times[min(max(round(share * len(self)), n_first), len(self) - 1)])
+
+    def split_time(self, split: Time, date_order: str | None = None) -> float:
+        """Turn a user's split, a time or a percentage, into a time with pairs before it."""
+        log = self.origin
+        if (share := split_share(split)) is not None:
+            time = self.time_at(share)
+        elif isinstance(log, Events):
+            time = to_time(split, "--split", date_order)
+        else:
+            raise InputError(
+                "These edges have no times. Name their column with --time, or hold out edges at "
+                "random with a percentage, such as --split 70%."
+            )
+        start, end = log.span if isinstance(log, Events) else (0, len(self) - 1)
+        if not start < time <= end:
+            span = (
+                f"runs from {log.spell(start)} to {log.spell(end)}"
+                if isinstance(log, Events)
+                else "has one edge"
+            )
+            side = "before" if time <= start else "after"
+            raise InputError(f"Nothing comes {side} the split {str(split)!r}: the log {span}.")
+        return time
+
+    @cached_property
+    def arcs(self) -> tuple[Array, Array, Array]:
+        """Rows, columns and times, with an undirected pair in both directions."""
+        if not self.symmetric:
+            return self.rows, self.columns, self.times
+        ends = self.backend.xp.stack([self.rows, self.columns], axis=1)
+        return ends.ravel(), ends[:, ::-1].ravel(), self.times.repeat(2)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Unweighted, with numbered nodes."""
+        right = np.arange(self.shape[1]) if self.origin.bipartite else None
+        return Graph.from_indices(
+            self.rows, self.columns, None, np.arange(self.shape[0]), right,
+            directed=self.origin.directed, backend=self.backend,
+        )  # fmt: skip
+
+    @cached_property
+    def taken(self) -> PairSet:
+        """The pairs that cannot be new: the edges, and each node with itself."""
+        xp = self.backend.xp
+        loops = xp.arange(0 if self.origin.bipartite else self.shape[0])
+        rows, columns = (xp.concatenate([ends, loops]) for ends in self.arcs[:2])
+        return PairSet.of(self.backend, rows, columns, self.shape)
+
+    @cached_property
+    def replies(self) -> PairSet:
+        """The reverse of each pair of a directed graph."""
+        return PairSet.of(self.backend, self.columns, self.rows, self.shape)
+
+    def degrees(self, side: int, memory: float | None = None) -> Array:
+        """Count each row's (0) or column's (1) pairs.
+
+        With ``memory``, a pair's count falls by e each time that share of all pairs follows it.
+        """
+        times, weights = self.arcs[2], None
+        if memory is not None and self.timed and len(times):
+            ages = 1 - times.searchsorted(times, "right") / len(times)
+            weights = self.backend.xp.exp(-ages / memory)
+        return self.backend.graphs.group_sums(self.arcs[side], weights, self.shape[side])
+
+    @cached_property
+    def seen(self) -> tuple[Array, Array]:
+        """Which rows and which columns are nodes with an edge."""
+        rows, columns = self.degrees(0) > 0, self.degrees(1) > 0
+        return (rows, columns) if self.origin.bipartite else (rows | columns, rows | columns)
+
+    @cached_property
+    def roles(self) -> tuple[Array, Array]:
+        """Which rows can be sources and which columns targets.
+
+        Any can, unless no node is both: then the graph is bipartite in all but name.
+        """
+        sends, receives = self.degrees(0) > 0, self.degrees(1) > 0
+        if self.origin.directed and not (sends & receives).any():
+            return sends, receives
+        return self.backend.xp.ones_like(sends), self.backend.xp.ones_like(receives)
+
+    @cached_property
+    def dimension(self) -> int:
+        """How many dimensions stand out of the noise."""
+        return choose_dimension(self.graph, "noise-edge", seed=self.seed)
+
+    def embedded(self, n_components: int) -> tuple[Array, Array, np.ndarray]:
+        """Left and right factors of the regularized embedding, and its eigenvalues."""
+        count = min(n_components, *self.shape)
+        found = embed(
+            self.graph,
+            count,
+            matrix="regularized",
+            tol=_ROUGH,
+            backend=self.backend,
+            random_state=self.seed,
+        )
+        return *factors(found), on_host(found.eigenvalues)
+
+    def output(self, array: Array) -> Array:
+        """Hand numbers over on the GPU if the input was there, and otherwise as NumPy."""
+        on_device = getattr(self.origin, "on_device", False)
+        return self.backend.asarray(array) if on_device else self.backend.to_host(array)
+
+    def named(self, side: int, nodes: Array) -> Array:
+        """The names of some rows (0) or columns (1), as results hold them."""
+        names = self.names[side]
+        if getattr(self.origin, "on_device", False) and names.dtype.kind in "biuf":
+            return self.backend.asarray(names)[nodes]
+        return on_host(names)[self.backend.to_host(nodes.astype(np.int32))]
+
+
+def _shuffled_pairs(graph: Graph, seed: int) -> tuple[Array, Array]:
+    """The order is drawn on the host, so that one seed means the same on every backend."""
+    backend, xp = graph.backend, graph.backend.xp
+    columns, rows = graph.adjacency.columns, graph.adjacency.rows(xp)
+    if not graph.bipartite:
+        kept = xp.flatnonzero(rows < columns if graph.symmetric else rows != columns)
+        rows, columns = rows[kept], columns[kept]
+    turns = np.random.default_rng([seed, 0]).permutation(len(rows))
+    order = xp.empty(len(rows), np.int64)
+    order[backend.asarray(turns, graph.adjacency.offsets.dtype)] = xp.arange(len(rows))
+    return rows[order], columns[order]
+
+
+def factors(embedding: Embedding) -> tuple[Array, Array]:
+    """Two float32 sets of points on the backend, whose inner products estimate the adjacency."""
+    backend, right = embedding.graph.backend, embedding.right_positions
+    with backend.working("hold the positions"):
+        left = backend.asarray(embedding.positions)
+        right = left if right is None else backend.asarray(right)
+        values = backend.asarray(embedding.eigenvalues)
+        left = left * (backend.xp.sign(values) if embedding.scaled else values)
+        if embedding.matrix != "adjacency":
+            left = left * embedding.degree_scales()[:, None]
+            right = right * embedding.degree_scales(right=True)[:, None]
+        return backend.asarray(left, np.float32), backend.asarray(right, np.float32)
+
+
+def drawn(backend: Backend, random: np.random.Generator, n: int, count: int) -> Array:
+    """``count`` distinct numbers under ``n``, sorted, on the backend."""
+    if count == n:
+        return backend.xp.arange(n)
+    numbers = np.sort(random.choice(n, count, replace=False))
+    return backend.asarray(numbers, np.int32 if n < 2**31 else np.int64).astype(np.int64)

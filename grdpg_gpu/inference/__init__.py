@@ -1,1 +1,0 @@
-"""Interpreting an embedding."""

@@ -1,0 +1,1 @@
+"""Threads, MPI and launchers."""

@@ -1,0 +1,1 @@
+"""Likely new links: their features, the search for the best, and its evaluation."""

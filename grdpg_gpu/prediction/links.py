@@ -1,0 +1,231 @@
+"""Predicts new edges."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.backends.tasks import for_task
+from grdpg_gpu.embedding.embed import embed
+from grdpg_gpu.embedding.history import History, factors
+from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.tables import Columns, Tabular
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.events import Events
+from grdpg_gpu.graph.lookup import locate_on
+from grdpg_gpu.prediction.blend import Blend, product, score_pairs
+from grdpg_gpu.prediction.evaluation import Evaluation, evaluate
+from grdpg_gpu.prediction.top_k import best_by_blend, best_by_product
+from grdpg_gpu.readers.events import as_log
+from grdpg_gpu.readers.text.times import Time
+
+MAX_PROPOSALS = 200_000_000
+"""The most that ``top`` times the number of sources may be."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Links(Tabular):
+    """Pairs of node names, with their scores."""
+
+    sources: Array
+    targets: Array
+    scores: Array
+    method: str
+    backend: str
+    weights: dict[str, float] = field(default_factory=dict)
+    """The blend's weight on each kind of evidence."""
+    recall: float | None = None
+    """With ``top``: the share of the true best pairs found, on sampled sources; 1 if exact."""
+    exact: bool = True
+    """Whether the search for the best pairs could have missed none."""
+    evaluation: Evaluation | None = None
+    """With ``split``."""
+    notes: tuple[str, ...] = ()
+
+    def table_columns(self) -> Columns:
+        columns = {"source": self.sources, "target": self.targets, "score": self.scores}
+        return columns | (
+            {"appeared": self.evaluation.appeared.astype(int)} if self.evaluation else {}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Links: {len(self.scores):,} pairs, by {self.method}, on {self.backend}>"
+
+
+def links(
+    graph: Any,
+    *,
+    top: int | None = None,
+    pairs: Sequence[Any] | None = None,
+    split: Time | None = None,
+    method: str | None = None,
+    n_components: int | None = None,
+    matrix: str | None = None,
+    k: int = 10,
+    backend: str | Backend = "auto",
+    random_state: int = 0,
+    **options: Any,
+) -> Links:
+    """Score pairs that are not yet edges. Give one of ``top``, ``pairs`` and ``split``.
+
+    Parameters
+    ----------
+    graph
+        ``Events``, an ``Embedding``, or anything that ``embed`` takes. Times are used if present.
+    top
+        Find this many best new targets for each source.
+    pairs
+        ``(sources, targets)``: two sequences of names to score. An unknown node has no edges.
+    split
+        Learn before this time, and evaluate five predictors on what came later. ``"70%"`` learns
+        from the first 70% of pairs, or from a random 70% if there are no times.
+    method
+        ``"blend"``: the probability that the pair appears while the graph grows by a quarter,
+        from the embedding, popularity, shared neighbours and recent activity. Weights are
+        ignored. ``"grdpg"``: the bare xᵀ I_pq y, on the scale of the adjacency. Left out, it is
+        the blend, but for a saved embedding, which has no edges to fit one on.
+    n_components, matrix
+        Of the embedding. ``matrix`` is for bare scores: ``"regularized"`` (the default),
+        ``"adjacency"`` or ``"normalized"``.
+    k
+        For precision at k.
+    options
+        Those of ``read_events``.
+
+    Examples
+    --------
+    >>> from grdpg_gpu import Graph
+    >>> square = Graph.from_edges(list("aabbc"), list("bccdd"))
+    >>> links(square, top=1).targets.tolist()
+    ['d', 'a']
+    """
+    if sum(choice is not None for choice in (top, pairs, split)) != 1:
+        raise InputError("Give one of --top, --pairs and --split (top=, pairs=, split=).")
+    for name, count in {"top": top, "k": k, "n_components": n_components}.items():
+        if count is not None and not (isinstance(count, Integral) and count > 0):
+            raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
+    if isinstance(pairs, tuple | list):
+        pairs = [native(side) for side in pairs]
+    if pairs is not None and not (
+        isinstance(pairs, list) and len(pairs) == 2 and len(pairs[0]) == len(pairs[1])
+    ):
+        raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
+    embedding = graph if isinstance(graph, Embedding) else None
+    method = method or ("grdpg" if embedding and isinstance(embedding.graph, Outline) else "blend")
+    if embedding:
+        if n_components not in (None, embedding.n_components) or matrix not in (
+            None,
+            embedding.matrix,
+        ):
+            raise InputError("An embedding has its own dimension and matrix. Leave them out.")
+        graph, n_components, matrix = embedding.graph, embedding.n_components, embedding.matrix
+    matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
+    backend = for_task(backend, "links" if method != "grdpg" else "embed", n_components)
+    log = as_log(graph, split=split, backend=backend, **options)
+    if method == "grdpg" and split is None and not embedding:
+        whole = (
+            log.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
+            if isinstance(log, Events)
+            else log
+        )
+        embedding = embed(
+            whole, n_components, matrix=matrix, backend=backend, random_state=random_state
+        )
+    pairs = pairs and [copy(side) for side in pairs]  # The result keeps them.
+    if method == "grdpg" and embedding and pairs is not None:
+        return _given_bare(embedding, pairs)
+    history = History.of(log, embedding.graph.backend if embedding else backend, random_state)
+    result = Links(None, None, None, method, history.backend.name)
+    with history.backend.working("predict links"):
+        if top is not None:
+            return _top(result, history, embedding, n_components, int(top))
+        if split is None:
+            return _given(result, history, n_components, pairs)
+        time = history.split_time(split, options.get("date_order"))
+        rows, columns, evaluation, blend = evaluate(history, time, n_components, matrix, k)
+        evaluation.scores["blend"] = _chances(evaluation.scores["blend"])
+        scores = evaluation.scores["blend" if method == "blend" else "magnitude"]
+        result = replace(result, weights=blend.weights, evaluation=evaluation)
+        return _named(result, history, rows, columns, scores)
+
+
+def _checked_matrix(method: str, matrix: Any, *, bare: bool) -> str:
+    if method not in ("blend", "grdpg"):
+        raise InputError(f"method must be 'blend' or 'grdpg', not {method!r}.")
+    if matrix not in (None, "regularized", "adjacency", "normalized"):
+        raise InputError(
+            f"Links need the regularized, adjacency or normalized matrix, not {matrix!r}."
+        )
+    if method == "blend" and not bare and matrix not in (None, "regularized"):
+        raise InputError("The blend uses the regularized matrix. For another, add --method grdpg.")
+    return matrix or "regularized"
+
+
+def _top(
+    result: Links, history: History, embedding: Any, n_components: int | None, top: int
+) -> Links:
+    top = min(top, history.shape[1])
+    if top * history.shape[0] > MAX_PROPOSALS:
+        raise InputError(
+            f"{top:,} partners for each of {history.shape[0]:,} nodes is over the limit of "
+            f"{MAX_PROPOSALS:,} pairs. Lower --top."
+        )
+    if result.method == "grdpg":
+        sides = factors(embedding)
+        found, recall = best_by_product(history, *sides, product(history.backend, *sides), top)
+    else:
+        blend = Blend.fit(history, n_components)
+        found, recall = best_by_blend(history, blend, top)
+        found, result = (*found[:2], _chances(found[2])), replace(result, weights=blend.weights)
+    result = replace(result, recall=1.0 if recall is None else recall, exact=recall is None)
+    return _named(result, history, *found)
+
+
+def _given(result: Links, history: History, n_components: int | None, pairs: Any) -> Links:
+    backend, xp = history.backend, history.backend.xp
+    rows, columns = map(partial(locate_on, backend), history.names, pairs)
+    unknown, blend = (rows < 0) | (columns < 0), Blend.fit(history, n_components)
+    logits = score_pairs(backend, blend, xp.maximum(rows, 0), xp.maximum(columns, 0))
+    logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
+    sends, receives = (xp.append(role, True) for role in history.roles)
+    apart = (rows != columns) | unknown | history.origin.bipartite
+    scores = history.output(_chances(logits) * (sends[rows] & receives[columns] & apart))
+    return replace(
+        result, sources=pairs[0], targets=pairs[1], scores=scores, weights=blend.weights,
+        notes=_note_on(unknown),
+    )  # fmt: skip
+
+
+def _given_bare(embedding: Embedding, pairs: Any) -> Links:
+    """This needs no edge, so a saved embedding will do."""
+    graph, backend = embedding.graph, embedding.graph.backend
+    names = graph.nodes, graph.right_nodes if graph.bipartite else graph.nodes
+    with backend.working("score the pairs"):
+        xp, scorer = backend.xp, product(backend, *factors(embedding))
+        rows, columns = map(partial(locate_on, backend), names, pairs)
+        unknown = (rows < 0) | (columns < 0)
+        scores = score_pairs(backend, scorer, xp.maximum(rows, 0), xp.maximum(columns, 0))
+        scores, notes = graph.output(xp.where(unknown, 0.0, scores)), _note_on(unknown)
+    return Links(pairs[0], pairs[1], scores, "grdpg", backend.name, notes=notes)
+
+
+def _note_on(unknown: Array) -> tuple[str, ...]:
+    count = int(unknown.sum())
+    note = f"Pairs with a node that the graph lacks, scored as having no edges: {count:,}."
+    return (note,) if count else ()
+
+
+def _chances(logits: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def _named(result: Links, history: History, rows: Array, columns: Array, scores: Array) -> Links:
+    sources, targets = history.named(0, rows), history.named(1, columns)
+    return replace(result, sources=sources, targets=targets, scores=history.output(scores))

@@ -1,0 +1,1 @@
+"""Delimited text, and the numbers and times that are written in it."""

@@ -1,0 +1,87 @@
+"""Which eigenpairs are wanted, and how accurately."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from grdpg_gpu.backends.protocol import Array
+from grdpg_gpu.solvers.operators import Effort, Operator
+
+ORDERS = ("magnitude", "largest", "smallest")
+
+ZERO = 100 * float(np.finfo(np.float64).eps)
+"""An eigenvalue under this share of the norm is 0."""
+
+ZERO_RESIDUAL = 1e-10
+"""The residual that such an eigenvalue may have, as a share of the norm."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The first ``count`` pairs in an order. The higher a value's *key*, the sooner it comes."""
+
+    count: int
+    order: str
+    tol: float
+    floor: float | None = None
+    """Pairs whose key is not above this are not wanted, so there may be fewer than ``count``."""
+    sought: float = 0.0
+    """With a floor: the lowest key at which a pair must not go unnoticed."""
+    margin: float = 0.8
+    """The share of the tolerance to aim for; the rest covers rounding in the products."""
+    widest_tie: float = 1.0
+    """Magnitudes tie within 2·tol, or this share if it is less."""
+
+    @property
+    def side(self) -> int:
+        return -1 if self.order == "smallest" else 1
+
+    def keys(self, values: np.ndarray) -> np.ndarray:
+        if self.order != "magnitude":
+            return self.side * values
+        # In a tie, the positive value comes first.
+        return np.where(values > 0, values * (1 + min(2 * self.tol, self.widest_tie)), -values)
+
+    def sort(self, values: np.ndarray) -> np.ndarray:
+        return np.argsort(-self.keys(values), kind="stable")
+
+    def count_among(self, values: np.ndarray) -> int:
+        n_above = len(values) if self.floor is None else int((self.keys(values) > self.floor).sum())
+        return min(self.count, n_above)
+
+    def targets(self, values: np.ndarray, norm: float) -> np.ndarray:
+        """The residual that each pair may have."""
+        return np.where(abs(values) <= ZERO * norm, ZERO_RESIDUAL * norm, self.tol * abs(values))
+
+    def interval(self, value: float, far: float, beyond: float = 1.0) -> tuple[float, float]:
+        """Return the center and radius of the values that come after ``value``.
+
+        ``far`` is the unwanted end of the spectrum; ``value`` is ``beyond`` radii from the center.
+        """
+        if self.order == "magnitude":
+            # A positive value that ties with a negative one comes before it, though it is smaller.
+            return 0.0, float(self.keys(np.array(value)) / self.keys(np.array(1.0))) / beyond
+        radius = float(abs(value - far)) / (1 + beyond)
+        return far + self.side * radius, radius
+
+
+def measure_residuals(
+    operator: Operator, vectors: Array, locked: Array, width: int, effort: Effort
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each unit vector's Rayleigh quotient λ and ‖Mu − λu‖, less its part in ``locked``."""
+    space, step, xp = operator.space, max(width, 4), operator.space.backend.xp
+    measured = xp.empty((2, len(vectors)))
+    scratch = space.empty(min(step, len(vectors)), vectors.dtype)
+    for first in range(0, len(vectors), step):
+        block = vectors[first : first + step]
+        image = scratch[: len(block)]
+        operator.apply(block, image)
+        effort.count(1, len(block), block.itemsize)
+        quotients = space.inner(block, image).diagonal() / space.inner(block, block).diagonal()
+        space.backend.combine(xp.diag(quotients), block, image, subtract=True)
+        if len(locked):
+            space.remove(locked, image)
+        measured[0, first : first + step] = quotients
+        measured[1, first : first + step] = space.inner(image, image).diagonal()
+    values, squares = space.backend.to_host(measured)
+    return values, np.sqrt(squares)

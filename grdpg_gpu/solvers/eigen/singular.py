@@ -1,0 +1,143 @@
+"""Singular triplets, from the same eigensolver."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from grdpg_gpu.backends.blocks import count_passes
+from grdpg_gpu.backends.protocol import Array, BlockTerms, Fused, Pace
+from grdpg_gpu.errors import ConvergenceError
+from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs
+from grdpg_gpu.solvers.operators import (
+    PLAIN,
+    BlockOperator,
+    Rectangular,
+    Space,
+    add_terms,
+    block_operator,
+)
+
+_RESOLVED = 1e-5  # Under this share of the largest, a singular value is lost in squaring.
+
+
+class Triplets(NamedTuple):
+    values: np.ndarray
+    left: Array  # Vectors of a zero singular value are zero.
+    right: Array
+    next_value: float
+    convergence: Convergence
+
+
+class Gram:
+    """MᵀM or M Mᵀ, whichever is smaller."""
+
+    def __init__(self, matrix: Rectangular) -> None:
+        self.on_right = matrix.right_space.n <= matrix.space.n
+        sides = [(matrix.space, matrix.apply), (matrix.right_space, matrix.apply_transpose)]
+        (self.other, self.across), (self.space, self._back) = sides[:: 1 if self.on_right else -1]
+        self._matrix, self.bounds = matrix, (0.0, matrix.bounds[1] ** 2)
+        self._between = self.other.empty(0, np.float32)
+        self.n_passes = 0
+        """Over M or its transpose."""
+
+    def pace(self, count: int) -> Pace:
+        pace = self._matrix.pace(count)
+        return pace._replace(overhead=pace.overhead / 2)
+
+    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+        for part, into, fused in terms.in_groups(x, out, 16):
+            if self._between.dtype != x.dtype or len(self._between) < len(part):
+                self._between = self.other.empty(len(part), x.dtype)
+            self.across(part, self._between[: len(part)])
+            self._back(self._between[: len(part)], into, fused)
+            self.n_passes += 2 * count_passes(len(part), x.itemsize)
+
+    def block_operator(self, width: int, dtype: type) -> BlockOperator | None:
+        across = block_operator(self._matrix, width, dtype, transpose=not self.on_right)
+        back = block_operator(self._matrix, width, dtype, transpose=self.on_right)
+        if not (across and back):
+            return None
+        size = self.other.n_local * width
+        room = self.space.backend.xp.empty(size, dtype)
+
+        def apply(x: Array, out: Array, terms: BlockTerms) -> None:
+            # A product is exact only if nothing is rounded between its halves.
+            between = room.view(out.dtype)[:size].reshape(self.other.n_local, width)
+            across.apply(x, between, BlockTerms())
+            back.apply(between, out, terms)
+            self.n_passes += count_passes(width, x.itemsize) + count_passes(width, out.itemsize)
+
+        return BlockOperator(apply, across.node_factors)
+
+
+class _Dilation:
+    """[[0, M], [Mᵀ, 0]], whose eigenpairs are ±σ and (u, ±v) / √2."""
+
+    def __init__(self, matrix: Rectangular) -> None:
+        left, right = matrix.space, matrix.right_space
+        self.space = Space(
+            left.backend, left.n + right.n, left.n_local + right.n_local,
+            left.first_row + right.first_row, left.comm,
+        )  # fmt: skip
+        self.pace, self.bounds = matrix.pace, (-matrix.bounds[1], matrix.bounds[1])
+        self._matrix = matrix
+
+    def split(self, x: Array) -> tuple[Array, Array]:
+        cut = self._matrix.space.n_local
+        return x[:, :cut].copy(), x[:, cut:].copy()
+
+    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+        xp = self.space.backend.xp
+        u, v = self.split(x)
+        top, bottom = xp.empty_like(u), xp.empty_like(v)
+        self._matrix.apply(v, top, Fused(terms.alpha))
+        self._matrix.apply_transpose(u, bottom, Fused(terms.alpha))
+        out[...] = add_terms(terms, xp.concatenate([top, bottom], axis=1))
+
+
+def singular_triplets(
+    matrix: Rectangular, count: int, tol: float, *, floor: float | None = None,
+    dtype: type = np.float32, seed: int = 0,
+) -> Triplets:  # fmt: skip
+    """Find the largest ``count`` triplets above ``floor``, with both residuals under tol·σ.
+
+    With u = Mv / σ, the residual of v on MᵀM is σ times that of the triplet, so the same relative
+    tolerance serves. The dilation takes twice the work, and is kept for tiny singular values.
+    """
+    gram, unsquared = Gram(matrix), Wanted(count, "largest", tol, floor, floor or 0)
+    squared = None if floor is None else floor**2
+    try:
+        found = eigenpairs(
+            gram, Wanted(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed
+        )
+    except ConvergenceError:
+        return _from_dilation(matrix, unsquared, seed, gram.n_passes)
+    values = np.sqrt(found.values.clip(0))
+    if len(values) and values[-1] <= _RESOLVED * values[0]:
+        return _from_dilation(matrix, unsquared, seed, gram.n_passes)
+    other = gram.other.empty(len(values), found.vectors.dtype)
+    if len(values):
+        gram.across(found.vectors, other)
+        other /= gram.other.backend.asarray(values[:, None], other.dtype)
+    left, right = (other, found.vectors) if gram.on_right else (found.vectors, other)
+    record = replace(
+        found.convergence,
+        n_products=2 * found.convergence.n_products + len(values),
+        n_passes=gram.n_passes + count_passes(len(values), other.itemsize),
+    )
+    return Triplets(values, left, right, max(found.next_value, 0) ** 0.5, record)
+
+
+def _from_dilation(matrix: Rectangular, wanted: Wanted, seed: int, n_passes: int) -> Triplets:
+    dilation = _Dilation(matrix)
+    found = eigenpairs(dilation, replace(wanted, tol=wanted.tol / 2), dtype=np.float64, seed=seed)
+    sides = dilation.split(found.vectors)
+    for space, vectors in zip((matrix.space, matrix.right_space), sides, strict=True):
+        # Beside a tiny σ, some of the vector of −σ mixes in, and the halves differ in length.
+        lengths = np.sqrt(space.inner_on_host(vectors, vectors).diagonal())
+        vectors /= space.backend.asarray(np.where(found.values > 0, lengths, np.inf)[:, None])
+    n_passes += 2 * (found.convergence.n_passes or 0)
+    record = replace(found.convergence, n_passes=n_passes)
+    return Triplets(found.values, *sides, max(found.next_value, 0), record)

@@ -1,0 +1,1 @@
+"""Inference from an embedding: uncertainty, memberships, model selection and tests."""
