@@ -42,9 +42,9 @@ template <class O> __device__ inline i64 row_of(const O *offsets, i64 n_rows, i6
     return first_above(offsets, row + 1, n_rows, at) - 1;
 }
 
-// Adds to `tally` the nine fields of Survey, in backends/protocol.py.
+// Adds to `tally` the nine fields of MatrixStatistics, in backends/protocol.py.
 template <class T, class O>
-__global__ void survey(const O *offsets, const int *columns, const T *values, i64 n_rows,
+__global__ void matrix_statistics(const O *offsets, const int *columns, const T *values, i64 n_rows,
                        i64 n_columns, i64 n_entries, i64 run, u64 *tally) {
     const i64 task = global_thread() / WARP, stop = lesser(n_entries, (task + 1) * run);
     if (task * run >= n_entries) return;

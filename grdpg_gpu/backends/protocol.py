@@ -48,7 +48,7 @@ class Sparse:
         return Sparse(convert(self.offsets), convert(self.columns), values, self.shape)
 
 
-class Survey(NamedTuple):
+class MatrixStatistics(NamedTuple):
     """What one pass over an unchecked matrix finds.
 
     Each imbalance is a sum of 64-bit hashes, added above the diagonal and subtracted below it, so
@@ -75,7 +75,7 @@ class Entries(NamedTuple):
     weights: Array | None
 
 
-class Fused(NamedTuple):
+class ProductTerms(NamedTuple):
     """The terms of ``out = alpha·(left·A(right·x) + diagonal·own) + shift·own + beta·z``.
 
     ``left``, ``right`` and ``diagonal`` hold one factor per node; ``own`` and ``z`` are vectors
@@ -91,7 +91,7 @@ class Fused(NamedTuple):
     z: Array | None = None
     beta: float = 0.0
 
-    def in_groups(self, x: Array, out: Array, width: int) -> Iterator[tuple[Array, Array, Fused]]:
+    def in_groups(self, x: Array, out: Array, width: int) -> Iterator[tuple[Array, Array, ProductTerms]]:
         """Split a product into products of at most ``width`` vectors."""
         if 0 < len(x) <= width:
             yield x, out, self
@@ -122,7 +122,7 @@ type BlockProduct = Callable[[Array, Array, BlockTerms], None]
 """Takes ``x``, ``out`` and the terms. ``x`` is bfloat16, or of the same real type as ``out``."""
 
 
-class Pace(NamedTuple):
+class SolverAdvice(NamedTuple):
     """How an eigensolver should use a matrix."""
 
     width: int  # how many vectors to multiply at once
@@ -148,11 +148,11 @@ class Layout(ABC):
         self.unit = 1.0 if largest is None else 2.0 ** (int(np.frexp(largest)[1]) - 1)
 
     @abstractmethod
-    def pace(self, count: int) -> Pace:
+    def solver_advice(self, count: int) -> SolverAdvice:
         """Advise a solver that wants ``count`` eigenvectors."""
 
     @abstractmethod
-    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
         """Multiply any number of float32 or float64 vectors by the matrix or its transpose."""
 
     @abstractmethod
@@ -266,7 +266,7 @@ class Backend(ABC):
         """Sum each non-empty ``values[offsets[i]:offsets[i + 1]]`` in float64."""
 
     @abstractmethod
-    def survey(self, matrix: Sparse) -> Survey:
+    def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:
         """Inspect a matrix whose offsets are known to be sound."""
 
     @abstractmethod

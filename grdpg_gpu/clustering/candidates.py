@@ -47,7 +47,7 @@ class Start(NamedTuple):
     found: Spectrum
 
 
-def tempered(graph: Graph) -> tuple[Graph, float]:
+def power_transformed(graph: Graph) -> tuple[Graph, float]:
     """Raise the weights to a power under 1 if a few would drown the rest. Returns that power too.
 
     Weights count as (Σw)²/Σw² equal edges. That is made at least half of them, or 16 a node.

@@ -161,7 +161,7 @@ def cluster(
     notes: list[str] = []
     with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
         if method == "auto" and not given and n_components is None and matrix is None:
-            graph, power = recipe.tempered(graph)
+            graph, power = recipe.power_transformed(graph)
             if power < 1:
                 notes.append(
                     f"A few weights dominate, so all were raised to the power {power:.2g}."

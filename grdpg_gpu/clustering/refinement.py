@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends.communicator import Communicator
-from grdpg_gpu.backends.protocol import Array, Backend, Fused
+from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.kmeans import row_sums
 
@@ -46,7 +46,7 @@ class BlockModel:
     def _count(self, view: _View, members: list[Array], out: Array) -> Array:
         """Put each node's neighbours per cluster in ``out``, and return each cluster's."""
         graph = self._graph
-        graph.multiply(members[view.other], out, Fused(left=view.scale), transpose=view.transpose)
+        graph.multiply(members[view.other], out, ProductTerms(left=view.scale), transpose=view.transpose)
         return graph.spaces[view.side].inner(members[view.side], out)
 
     def tables(self, labels: list[Array]) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.backends.tasks import for_task
-from grdpg_gpu.detection.calibration import Battery, Scores, among_themselves
+from grdpg_gpu.detection.calibration import CalibratedTests, Scores, among_themselves
 from grdpg_gpu.detection.dirichlet import dirichlet_log_p
 from grdpg_gpu.embedding.history import History
 from grdpg_gpu.embedding.tables import Columns, Tabular
@@ -137,7 +137,7 @@ def anomalies(
             n_components = n_components or training.dimension
         volume = model == "embedding" if volume is None else volume
         calibrate = model != "plain" if calibrate is None else calibrate
-        tests = Battery(n_components, combiner, waiting_time, volume, random)
+        tests = CalibratedTests(n_components, combiner, waiting_time, volume, random)
         notes, expected = [], None
         if model == "dirichlet":
             scores, raw = _dirichlet(chosen, log, whole, time, tests)
@@ -182,7 +182,7 @@ def directed_by_default(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dirichlet(
-    backend: Backend, log: Events, whole: History, time: float, tests: Battery
+    backend: Backend, log: Events, whole: History, time: float, tests: CalibratedTests
 ) -> tuple[Scores, Scores]:
     """The scores of the new pairs, and of all that are active after the split, which count."""
 

@@ -38,7 +38,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Battery:
+class CalibratedTests:
     """The tests to run on a window, with what a held-out one taught."""
 
     n_components: int | None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from grdpg_gpu.backends.hashing import stream_key
-from grdpg_gpu.backends.protocol import Array, Fused, Sparse
+from grdpg_gpu.backends.protocol import Array, ProductTerms, Sparse
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
@@ -125,7 +125,7 @@ def _held_out_scores(graph: Graph, count: int, key: int) -> np.ndarray:
 
     def forms(values: Array, left: Array, right: Array) -> np.ndarray:
         part, image = weighted(values), xp.empty_like(left)
-        part.multiply(right, image, Fused(part.layout.unit))
+        part.multiply(right, image, ProductTerms(part.layout.unit))
         return graph.spaces[0].inner_on_host(left, image).diagonal()
 
     training = weighted(weights * ~held)

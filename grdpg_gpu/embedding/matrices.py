@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from grdpg_gpu.backends.blocks import sum_type
-from grdpg_gpu.backends.protocol import Array, BlockTerms, Fused, Layout, Pace
+from grdpg_gpu.backends.protocol import Array, BlockTerms, Layout, ProductTerms, SolverAdvice
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.operators import PLAIN, BlockOperator, Space, block_product, multiply
@@ -47,20 +47,20 @@ class GraphMatrix:
         """A Laplacian's smallest eigenvalues are what is left of a cancellation."""
         return self.extreme_factors or self.diagonal is not None
 
-    def pace(self, count: int) -> Pace:
-        return self.space.comm.broadcast(self.layout.pace(count))
+    def solver_advice(self, count: int) -> SolverAdvice:
+        return self.space.comm.broadcast(self.layout.solver_advice(count))
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         left, right, diagonal = self._factors_as(x.dtype)
         own = x if diagonal is not None else terms.own
-        fused = Fused(
+        fused = ProductTerms(
             self.sign * terms.alpha, left, right, own, diagonal, terms.shift, terms.z, terms.beta
         )
         multiply(self.layout, self.right_space, x, out, fused, symmetric=self.symmetric)
 
-    def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply_transpose(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         left, right, _ = self._factors_as(x.dtype)
-        fused = Fused(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
+        fused = ProductTerms(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
         multiply(self.layout, self.right_space, x, out, fused, transpose=True)
 
     def block_operator(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Array, Backend, Fused
+from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed, positions_of
 from grdpg_gpu.embedding.spectrum import Spectrum
@@ -15,7 +15,7 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.inputs import as_graph
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
 
@@ -63,11 +63,11 @@ class Omnibus:
 
     def __init__(self, unfolded: Graph) -> None:
         self._layout, (self._n, size) = unfolded.layout, unfolded.adjacency.shape
-        self.space, self.pace = Space(unfolded.backend, size, size), unfolded.layout.pace
+        self.space, self.solver_advice = Space(unfolded.backend, size, size), unfolded.layout.solver_advice
         self.bounds, self.unit = (-2.0 * size, 2.0 * size), unfolded.layout.unit
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
-        xp, half, blocks = self.space.backend.xp, Fused(terms.alpha / 2), (len(x), -1, self._n)
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
+        xp, half, blocks = self.space.backend.xp, ProductTerms(terms.alpha / 2), (len(x), -1, self._n)
         shared, own = xp.empty((len(x), self._n), x.dtype), xp.empty_like(x)
         self._layout.multiply(x, shared, half)
         self._layout.multiply(x.reshape(blocks).sum(axis=1), own, half, transpose=True)
@@ -247,7 +247,7 @@ def _omnibus(
                 f"and a tol from 1e-13 to 1, not {count:,} and {tol}."
             )
         values, vectors, following, record = eigenpairs(
-            operator, Wanted(count, "magnitude", tol), seed=seed
+            operator, Eigenproblem(count, "magnitude", tol), seed=seed
         )
         found = Spectrum(
             values * operator.unit, vectors, None, following, "magnitude", None, record

@@ -10,7 +10,7 @@ from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
 from grdpg_gpu.embedding.thin import factored
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.solvers.eigen.problem import ORDERS, Wanted
+from grdpg_gpu.solvers.eigen.problem import ORDERS, Eigenproblem
 from grdpg_gpu.solvers.eigen.singular import singular_triplets
 from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs, memory_bytes
 
@@ -54,8 +54,8 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    n_local, pace = min(space.n_local for space in graph.spaces), graph.layout.pace(count)
-    need_bytes = memory_bytes(n_local, count, pace, np.dtype(dtype).itemsize)
+    n_local, advice = min(space.n_local for space in graph.spaces), graph.layout.solver_advice(count)
+    need_bytes = memory_bytes(n_local, count, advice, np.dtype(dtype).itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
         operator = graph_matrix(graph, matrix, tau)
         order = order or DEFAULT_ORDERS[matrix]
@@ -64,10 +64,10 @@ def spectrum(
         if graph.symmetric:
             # A rough tolerance's wide ties would lift positive noise over the floor.
             tie = 1.0 if floor is None else 2e-3
-            wanted = Wanted(count, order, tol, floor, floor or 0, widest_tie=tie)
+            problem = Eigenproblem(count, order, tol, floor, floor or 0, widest_tie=tie)
             lowest = matrix.endswith("laplacian") and order == "smallest"
             values, vectors, next_value, record = eigenpairs(
-                operator, wanted, dtype=dtype, seed=seed,
+                operator, problem, dtype=dtype, seed=seed,
                 factored=factored(graph, operator) if lowest else None,
             )  # fmt: skip
             right = None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from grdpg_gpu.backends.interchange import native
-from grdpg_gpu.backends.protocol import Array, Fused
+from grdpg_gpu.backends.protocol import Array, ProductTerms
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
@@ -126,7 +126,7 @@ def _solve(
         vectors[:d] /= embedding.degree_scales(right=not as_targets, empty=np.inf)[at]
     vectors[:, xp.flatnonzero(at < 0)] = 0
     sums = xp.empty((len(vectors), new.adjacency.shape[transpose]), dtype)
-    new.layout.multiply(vectors, sums, Fused(new.layout.unit), transpose=transpose)
+    new.layout.multiply(vectors, sums, ProductTerms(new.layout.unit), transpose=transpose)
     sums = sums[:, backend.asarray(wanted)].T
     sums, degrees = sums[:, :d], sums[:, d:]
     values = backend.asarray(embedding.eigenvalues)

@@ -11,7 +11,7 @@ import numpy as np
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, native, on_host
-from grdpg_gpu.backends.protocol import Array, Backend, Fused, Layout, Sparse
+from grdpg_gpu.backends.protocol import Array, Backend, Layout, ProductTerms, Sparse
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.edges import building_bytes, from_names, from_positions
@@ -194,7 +194,7 @@ class Graph:
                 largest = max(self.extreme_weight(max), -self.extreme_weight(min))
             return self.backend.layout(rows, symmetric=False, largest=largest)
 
-    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
         """Multiply this process's part of some vectors by the adjacency over ``layout.unit``."""
         multiply(
             self.layout,
@@ -224,7 +224,7 @@ class Graph:
     def _totals(self, *, transpose: bool) -> Array:
         summed, over = self.spaces[:: -1 if transpose else 1]
         out, ones = summed.empty(1, np.float64), self.backend.xp.ones((1, over.n_local))
-        self.multiply(ones, out, Fused(alpha=self.layout.unit), transpose=transpose)
+        self.multiply(ones, out, ProductTerms(alpha=self.layout.unit), transpose=transpose)
         return summed.join(out[0])
 
     def output(self, array: Array) -> Array:
@@ -285,7 +285,7 @@ class Graph:
             matrix, held = assemble_shares(
                 backend, self.comm, edges, (n, n), mirror=True, **options
             )
-            n_edges = self.comm.total(matrix.n_entries - backend.survey(matrix).n_below)
+            n_edges = self.comm.total(matrix.n_entries - backend.matrix_statistics(matrix).n_below)
         return Graph(matrix, backend, n_edges, on_device=self.on_device, comm=self.comm, held=held)
 
     def to_scipy(self) -> csr_array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends.assembly import ROUNDING, assemble
 from grdpg_gpu.backends.choice import get_backend, is_on_device
-from grdpg_gpu.backends.protocol import Backend, Sparse, Survey
+from grdpg_gpu.backends.protocol import Backend, MatrixStatistics, Sparse
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
 
@@ -34,7 +34,7 @@ def from_matrix(
         symmetric = None if symmetrize else _as_symmetric(chosen, adjacency, found)
         if symmetric is None and (directed is False or symmetrize):
             symmetric = _mirrored(chosen, adjacency, symmetrize, checks.namer(nodes))
-            found = chosen.survey(symmetric)
+            found = chosen.matrix_statistics(symmetric)
     if symmetric is not None:
         return fields | {"adjacency": symmetric, "n_edges": symmetric.n_entries - found.n_below}
     if not (found.n_above and found.n_below):
@@ -45,7 +45,7 @@ def from_matrix(
     return fields | {"directed": True}
 
 
-def _read(matrix: Any, choice: str | Backend, bipartite: bool) -> tuple[Backend, Sparse, Survey]:
+def _read(matrix: Any, choice: str | Backend, bipartite: bool) -> tuple[Backend, Sparse, MatrixStatistics]:
     """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
@@ -84,7 +84,7 @@ def _read(matrix: Any, choice: str | Backend, bipartite: bool) -> tuple[Backend,
 
 def _from_compressed(
     backend: Backend, matrix: Any, shape: tuple[int, int], dtype: type
-) -> tuple[Sparse, Survey]:
+) -> tuple[Sparse, MatrixStatistics]:
     by_column = matrix.format == "csc"
     offsets = backend.asarray(matrix.indptr)
     stored = Sparse(
@@ -100,7 +100,7 @@ def _from_compressed(
         raise InputError("The sparse matrix is corrupt: its index pointers are out of order.")
     if (end := int(offsets[-1])) < stored.n_entries:
         stored = Sparse(offsets, stored.columns[:end], stored.values[:end], stored.shape)  # type: ignore[index]
-    found = backend.survey(stored)
+    found = backend.matrix_statistics(stored)
     if found.n_outside:
         raise InputError(
             f"The sparse matrix is corrupt: {found.n_outside:,} indices lie outside it."
@@ -117,7 +117,7 @@ def _from_compressed(
 
 def _from_entries(
     backend: Backend, rows: Any, columns: Any, values: Any, shape: tuple[int, int]
-) -> tuple[Sparse, Survey]:
+) -> tuple[Sparse, MatrixStatistics]:
     finite = backend.xp.isfinite(values)
     if not finite.all():
         at = int(finite.argmin())
@@ -126,10 +126,10 @@ def _from_entries(
             f"{int(columns[at])}. Weights must be finite numbers."
         )
     matrix = assemble(backend, rows, columns, values, shape)
-    return matrix, backend.survey(matrix)
+    return matrix, backend.matrix_statistics(matrix)
 
 
-def _as_symmetric(backend: Backend, matrix: Sparse, found: Survey) -> Sparse | None:
+def _as_symmetric(backend: Backend, matrix: Sparse, found: MatrixStatistics) -> Sparse | None:
     """Return the square matrix, made exactly symmetric, if it is so to within float32 rounding."""
     if not found.value_imbalance:
         return matrix

@@ -44,7 +44,7 @@ def product(backend: Backend, left: Array, right: Array) -> Scorer:
     return partial(backend.graphs.batch_scores, left, right)
 
 
-class Evidence:
+class PairFeatures:
     """What a history says of each pair, as named features."""
 
     def __init__(self, history: History, n_components: int, n_axes: int) -> None:
@@ -103,7 +103,7 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    evidence: Evidence
+    evidence: PairFeatures
     weights: dict[str, float]
     own: list[Array]
     """Each source's and each target's own part of the log odds."""
@@ -118,9 +118,9 @@ class Blend:
             order, n_held = history.backend.asarray(order), int(HELD_OUT * len(history))
             earlier, later = history.part(order[n_held:]), history.part(order[:n_held])
         weights = _fitted_weights(
-            Evidence(earlier, *dimensions), *labelled(history, earlier, later, _MOST_POSITIVES)
+            PairFeatures(earlier, *dimensions), *labelled(history, earlier, later, _MOST_POSITIVES)
         )
-        evidence = Evidence(history, *dimensions)
+        evidence = PairFeatures(history, *dimensions)
         own = [sum(weights[name] * x for name, x in traits.items()) for traits in evidence.traits]
         return cls(evidence, weights, own)
 
@@ -186,7 +186,7 @@ def labelled(
 
 
 def _fitted_weights(
-    evidence: Evidence, rows: Array, columns: Array, appeared: Array,
+    evidence: PairFeatures, rows: Array, columns: Array, appeared: Array,
     totals: tuple[float, float],
 ) -> dict[str, float]:  # fmt: skip
     backend = evidence.history.backend

@@ -13,9 +13,9 @@ from grdpg_gpu.backends.protocol import (
     Backend,
     BlockProduct,
     BlockTerms,
-    Fused,
     Layout,
-    Pace,
+    ProductTerms,
+    SolverAdvice,
 )
 from grdpg_gpu.progress import Report
 
@@ -71,7 +71,7 @@ class Space:
 
 
 @dataclass
-class Effort:
+class SolverState:
     """What the stages of one solve share."""
 
     keys: Iterator[int]  # for random draws
@@ -88,10 +88,10 @@ class Effort:
         self.n_products += n_steps * width
 
 
-PLAIN = Fused()
+PLAIN = ProductTerms()
 
 
-def add_terms(terms: Fused, product: Array) -> Array:
+def add_terms(terms: ProductTerms, product: Array) -> Array:
     """Add ``shift·own + beta·z``, for an operator that cannot fuse them."""
     for factor, term in ((terms.shift, terms.own), (terms.beta, terms.z)):
         if term is not None:
@@ -100,7 +100,7 @@ def add_terms(terms: Fused, product: Array) -> Array:
 
 
 def multiply(
-    layout: Layout, columns: Space, x: Array, out: Array, fused: Fused, *, transpose: bool = False,
+    layout: Layout, columns: Space, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False,
     symmetric: bool = False,
 ) -> None:  # fmt: skip
     """Multiply by a matrix, or its transpose, whose ``layout`` has this process's rows.
@@ -120,7 +120,7 @@ def multiply(
         left, right = terms.left, terms.right
         right = columns.own(right) if turned and right is not None else right
         whole = columns.backend.xp.empty((len(part), columns.n), part.dtype)
-        layout.multiply(part, whole, Fused(terms.alpha, right=right), transpose=True)
+        layout.multiply(part, whole, ProductTerms(terms.alpha, right=right), transpose=True)
         product = columns.comm.fold(whole, columns.n_local)
         if left is not None:
             product *= left if turned else columns.own(left)
@@ -171,13 +171,13 @@ class Operator(Protocol):
     @property
     def space(self) -> Space: ...
 
-    def pace(self, count: int) -> Pace: ...
+    def solver_advice(self, count: int) -> SolverAdvice: ...
 
     @property
     def bounds(self) -> tuple[float, float]:
         """No eigenvalue lies outside these."""
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         """Set ``out`` to ``alpha·M x + shift·own + beta·z``; the other terms are left unset."""
 
 
@@ -187,4 +187,4 @@ class Rectangular(Operator, Protocol):
     @property
     def right_space(self) -> Space: ...
 
-    def apply_transpose(self, x: Array, out: Array, terms: Fused = PLAIN) -> None: ...
+    def apply_transpose(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None: ...

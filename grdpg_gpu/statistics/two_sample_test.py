@@ -15,7 +15,7 @@ import numpy as np
 from grdpg_gpu import progress
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.hashing import stream_key
-from grdpg_gpu.backends.protocol import Array, Backend, Fused, Sparse
+from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms, Sparse
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.spectrum import spectrum
@@ -189,7 +189,7 @@ def _sizes(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> np.nda
 
     def times(vectors: Array, transpose: bool) -> Array:
         out = xp.empty((len(vectors), matrix.shape[transpose]), np.float32)
-        layout.multiply(vectors, out, Fused(), transpose=transpose and not graph.symmetric)
+        layout.multiply(vectors, out, ProductTerms(), transpose=transpose and not graph.symmetric)
         return out
 
     def square(vectors: Array) -> Array:

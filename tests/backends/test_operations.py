@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.cpu.plain import PlainBackend
-from grdpg_gpu.backends.protocol import Fused, Sparse
+from grdpg_gpu.backends.protocol import ProductTerms, Sparse
 
 DTYPES = [np.float32, np.float64]
 
@@ -51,11 +51,11 @@ def test_product_with_every_fused_term(backend, dtype, count, weighted, offset_t
     expected = 0.5 * (left * (matrix @ (x * right).T).T + diagonal * own) - 3 * own + 2 * z
 
     x, left, right, own, diagonal, z = (backend.asarray(array.copy()) for array in host)
-    layout.multiply(x, z, Fused(0.5, left, right, own, diagonal, -3, z, 2), transpose=transpose)
+    layout.multiply(x, z, ProductTerms(0.5, left, right, own, diagonal, -3, z, 2), transpose=transpose)
     assert_close(backend, z, expected, dtype)
 
     out = backend.xp.full((count, n_out), np.nan, dtype)
-    layout.multiply(x, out, Fused(), transpose=transpose)
+    layout.multiply(x, out, ProductTerms(), transpose=transpose)
     assert_close(backend, out, (matrix @ host[0].T).T, dtype)
 
 
@@ -70,7 +70,7 @@ def test_product_of_a_large_matrix(backend, transpose):
     matrix = matrix.T if transpose else matrix
     x = rng.normal(size=(3, matrix.shape[1])).astype(np.float32)
     out = backend.xp.empty((3, matrix.shape[0]), np.float32)
-    layout.multiply(backend.asarray(x), out, Fused(layout.unit), transpose=transpose)
+    layout.multiply(backend.asarray(x), out, ProductTerms(layout.unit), transpose=transpose)
     assert_close(backend, out, (matrix @ x.T).T, np.float32)
 
 
@@ -81,7 +81,7 @@ def test_a_row_of_millions_is_summed_accurately(backend, transpose):
     row = sp.csr_array((np.ones(n), np.arange(n), [0, n]), (1, n))
     layout = backend.layout(place(backend, row.T.tocsr() if transpose else row), symmetric=False)
     out = backend.xp.empty((1, 1), np.float32)
-    layout.multiply(backend.xp.full((1, n), 0.1, np.float32), out, Fused(), transpose=transpose)
+    layout.multiply(backend.xp.full((1, n), 0.1, np.float32), out, ProductTerms(), transpose=transpose)
     assert_allclose(backend.to_host(out), 0.1 * n, rtol=2e-5)
     tenths = backend.xp.full((1, n), 0.1, np.float32)
     assert_allclose(backend.to_host(backend.inner(tenths, tenths)), 0.01 * n, rtol=5e-6)
@@ -142,24 +142,24 @@ def test_survey_counts_each_fault(backend, dtype, offset_type):
     matrix.data[[3, 4, 5, 6]] = [0, np.nan, -np.inf, 1]
     matrix.indices[matrix.indptr[200] + np.arange(100, 2200)] = 99  # crosses every kind of batch
     matrix.indices[matrix.indptr[201] - 1] = 2603
-    found = backend.survey(place(backend, matrix, offset_type))
+    found = backend.matrix_statistics(place(backend, matrix, offset_type))
     assert (found.n_outside, found.n_unsorted, found.n_zero, found.n_not_finite) == (1, 2100, 1, 2)
     assert found.n_not_one == matrix.nnz - 1
     matrix.data[4] = 2
     plain = PlainBackend()
-    assert backend.survey(place(backend, matrix, offset_type)) == plain.survey(place(plain, matrix))
+    assert backend.matrix_statistics(place(backend, matrix, offset_type)) == plain.matrix_statistics(place(plain, matrix))
 
 
 def test_survey_tells_asymmetric_values_from_an_asymmetric_pattern(backend):
     half = ragged()[:, :301]
     matrix = (half + half.T).sorted_indices()
-    found = backend.survey(place(backend, matrix))
+    found = backend.matrix_statistics(place(backend, matrix))
     assert (found.pattern_imbalance, found.value_imbalance) == (0, 0)
     assert found.n_above == found.n_below == sp.triu(matrix, 1).nnz
     matrix.data[0] = np.nextafter(matrix.data[0], 0)
-    found = backend.survey(place(backend, matrix))
+    found = backend.matrix_statistics(place(backend, matrix))
     assert found.value_imbalance and not found.pattern_imbalance
-    assert backend.survey(place(backend, half.sorted_indices())).pattern_imbalance
+    assert backend.matrix_statistics(place(backend, half.sorted_indices())).pattern_imbalance
 
 
 @pytest.mark.parametrize("dtype", [None, *DTYPES])

@@ -23,7 +23,7 @@ INSTANCES = {
     ],
     "edges.cu": [
         *_each("select_rows", REALS),
-        *_each("survey", REALS, OFFSETS),
+        *_each("matrix_statistics", REALS, OFFSETS),
         *_each("entry_random", OFFSETS),
     ],
     "kmeans.cu": ["reassign"],

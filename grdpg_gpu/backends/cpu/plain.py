@@ -17,12 +17,12 @@ from grdpg_gpu.backends.protocol import (
     BlockProduct,
     BlockTerms,
     Entries,
-    Fused,
     Interner,
     Layout,
-    Pace,
+    MatrixStatistics,
+    ProductTerms,
+    SolverAdvice,
     Sparse,
-    Survey,
 )
 from grdpg_gpu.parallel.threads import single_threaded_blas
 
@@ -57,10 +57,10 @@ class PlainLayout(Layout):
     def _transposed(self) -> Any:
         return self._matrix.T
 
-    def pace(self, count: int) -> Pace:
-        return Pace(2 if count < 8 else 4, 2.0)
+    def solver_advice(self, count: int) -> SolverAdvice:
+        return SolverAdvice(2 if count < 8 else 4, 2.0)
 
-    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
         matrix = self._transposed if transpose else self._pieces
         x = x if fused.right is None else x * fused.right
         # SciPy's product with a few vectors at once is slower than with each in turn.
@@ -81,7 +81,7 @@ class PlainLayout(Layout):
     def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
         def product(x: Array, out: Array, terms: BlockTerms) -> None:
             sums = np.empty(out.shape)
-            self.multiply(widened(x).T, sums.T, Fused(), transpose=transpose)
+            self.multiply(widened(x).T, sums.T, ProductTerms(), transpose=transpose)
             finish_product(sums, out, terms)
 
         return product
@@ -150,7 +150,7 @@ class PlainBackend(Backend):
     def run_sums(self, values: Array, offsets: Array) -> Array:
         return np.add.reduceat(values, offsets[:-1], dtype=np.float64)
 
-    def survey(self, matrix: Sparse) -> Survey:
+    def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:
         rows, columns = matrix.rows(np).astype(np.uint64), matrix.columns.astype(np.uint64)
         values = np.ones(len(rows)) if matrix.values is None else matrix.values.astype(np.float64)
         above, below = columns > rows, columns < rows
@@ -169,7 +169,7 @@ class PlainBackend(Backend):
             (int(hashes[above].sum()) - int(hashes[below].sum())) % 2**64
             for hashes in (pattern, valued)
         )
-        return Survey(*(int(flags.sum()) for flags in counted), *imbalances)
+        return MatrixStatistics(*(int(flags.sum()) for flags in counted), *imbalances)
 
     def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
         return PlainLayout(matrix, largest)

@@ -12,7 +12,7 @@ from grdpg_gpu.backends.cpu.compiled.tiles import TiledLayout
 from grdpg_gpu.backends.cpu.compiled.vectors import as_points, combine, inner
 from grdpg_gpu.backends.cpu.graphs import CompiledGraphOps
 from grdpg_gpu.backends.cpu.plain import PlainBackend
-from grdpg_gpu.backends.protocol import Array, Entries, Layout, Sparse, Survey
+from grdpg_gpu.backends.protocol import Array, Entries, Layout, MatrixStatistics, Sparse
 from grdpg_gpu.parallel.threads import ordered_map
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ class ThreadedBackend(PlainBackend):
     ) -> Iterator[Entries]:  # fmt: skip
         return edges.partition(rows, columns, weights, held, mirror, loops)
 
-    def survey(self, matrix: Sparse) -> Survey:
-        return edges.survey(matrix)
+    def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:
+        return edges.matrix_statistics(matrix)
 
     def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
         return TiledLayout(self, matrix, symmetric=symmetric, largest=largest)

@@ -17,11 +17,11 @@ from grdpg_gpu.backends.protocol import (
     Array,
     Backend,
     Entries,
-    Fused,
     Interner,
     Layout,
+    MatrixStatistics,
+    ProductTerms,
     Sparse,
-    Survey,
 )
 from grdpg_gpu.errors import OutOfMemoryError
 from grdpg_gpu.parallel.threads import single_threaded_blas
@@ -111,11 +111,11 @@ class CudaBackend(Backend):
             offsets, cupy.arange(len(values), dtype=np.int32), None, (len(offsets) - 1, len(values))
         )
         sums = cupy.empty((1, len(offsets) - 1))
-        DeviceRows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, Fused())
+        DeviceRows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, ProductTerms())
         return sums[0]
 
-    def survey(self, matrix: Sparse) -> Survey:
-        return edges.survey(matrix)
+    def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:
+        return edges.matrix_statistics(matrix)
 
     def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
         return CudaLayout(self, matrix, symmetric=symmetric, largest=largest)

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
-from grdpg_gpu.backends.protocol import Array, Entries, Sparse, Survey
+from grdpg_gpu.backends.protocol import Array, Entries, MatrixStatistics, Sparse
 
 # Sorting takes some 30 bytes an entry, so a sixteenth at a time adds half of the result's size.
 _N_RANGES = 16
@@ -51,15 +51,15 @@ def partition(
         yield Entries(low, high, keys, picked)
 
 
-def survey(matrix: Sparse) -> Survey:
+def matrix_statistics(matrix: Sparse) -> MatrixStatistics:
     n_runs, run = _runs(matrix.n_entries)
-    tally = cupy.zeros(len(Survey._fields), np.uint64)
+    tally = cupy.zeros(len(MatrixStatistics._fields), np.uint64)
     dtype = _value_type(matrix.values)
     launch(
-        "edges.cu", "survey", (dtype, matrix.offsets.dtype), blocks_for(n_runs * WARP),
+        "edges.cu", "matrix_statistics", (dtype, matrix.offsets.dtype), blocks_for(n_runs * WARP),
         matrix.offsets, matrix.columns, matrix.values, *matrix.shape, matrix.n_entries, run, tally,
     )  # fmt: skip
-    return Survey(*tally.get().tolist())
+    return MatrixStatistics(*tally.get().tolist())
 
 
 def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:

@@ -13,9 +13,9 @@ from grdpg_gpu.backends.protocol import (
     Backend,
     BlockProduct,
     BlockTerms,
-    Fused,
     Layout,
-    Pace,
+    ProductTerms,
+    SolverAdvice,
     Sparse,
 )
 
@@ -59,7 +59,7 @@ class DeviceRows(ScaledRows):
         mean_length = self.matrix.n_entries // max(self.matrix.shape[0], 1)
         return min(WARP, threads_per_entry << (mean_length // _ENTRIES_PER_THREAD).bit_length())
 
-    def multiply(self, x: Array, out: Array, fused: Fused) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms) -> None:
         """Multiply as many vectors as one pass takes, or fewer."""
         matrix, long, dtype, count = self.matrix, self._long, x.dtype, np.int32(len(x))
         n_rows, width = matrix.shape[0], 1 << (len(x) - 1).bit_length()
@@ -108,9 +108,9 @@ class CudaLayout(Layout):
         super().__init__(matrix, largest)
         self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
 
-    def pace(self, count: int) -> Pace:
+    def solver_advice(self, count: int) -> SolverAdvice:
         overhead = min(1 + _WAIT_ENTRIES / max(self.n_entries, 1), 5)
-        return Pace(8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead, True)
+        return SolverAdvice(8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead, True)
 
     @cached_property
     def _by_row(self) -> DeviceRows:
@@ -122,7 +122,7 @@ class CudaLayout(Layout):
             return self._by_row
         return DeviceRows(transposed(self._backend, self._matrix), self.unit)
 
-    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
         rows = self._by_column if transpose else self._by_row
         for group in fused.in_groups(x, out, PASS_BYTES // x.itemsize):
             rows.multiply(*group)

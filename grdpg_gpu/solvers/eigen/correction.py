@@ -10,29 +10,29 @@ import numpy as np
 
 from grdpg_gpu.backends.blocks import BFLOAT16
 from grdpg_gpu.backends.protocol import Array, BlockTerms
-from grdpg_gpu.solvers.operators import BlockOperator, Effort, Space
+from grdpg_gpu.solvers.operators import BlockOperator, SolverState, Space
 
 
 class CorrectedBlock:
-    """``state`` holds the vectors X, and then the residuals M X − X·diag(``shifts``)."""
+    """``stacked`` holds the vectors X, and then the residuals M X − X·diag(``shifts``)."""
 
     def __init__(
-        self, space: Space, operator: BlockOperator, width: int, dtype: type, effort: Effort
+        self, space: Space, operator: BlockOperator, width: int, dtype: type, state: SolverState
     ) -> None:
-        self._space, self._operator, self._effort = space, operator, effort
-        self.state = space.empty(2 * width, dtype)
-        self.vectors, self._residuals = self.state[:width], self.state[width:]
+        self._space, self._operator, self._state = space, operator, state
+        self.stacked = space.empty(2 * width, dtype)
+        self.vectors, self._residuals = self.stacked[:width], self.stacked[width:]
         self.shifts = np.zeros(width)
         # The recurrence alternates between the first two, and ends in the first. The others are
         # then free to hold its exact product.
         shape = (space.n_local, width)
-        blocks = space.backend.xp.empty((1 + self.state.itemsize // 2, *shape), BFLOAT16)
+        blocks = space.backend.xp.empty((1 + self.stacked.itemsize // 2, *shape), BFLOAT16)
         self._last, self._other, self._source = blocks[0], blocks[1], blocks[2]
         self._image = blocks[1:].reshape(-1).view(dtype).reshape(shape)
 
     def start_at_random(self) -> None:
         """The first vector is constant in the block's scaling, so it shows the norm at once."""
-        self._space.fill_random(self.vectors, next(self._effort.keys))
+        self._space.fill_random(self.vectors, next(self._state.keys))
         factors = self._operator.node_factors
         self.vectors[0] = 1 if factors is None else 1 / factors
         self.restart()
@@ -40,18 +40,18 @@ class CorrectedBlock:
     def restart(self) -> None:
         """Round the vectors, and find their residuals afresh."""
         self._space.backend.round_to_block(self.vectors, self._operator.node_factors, self._last)
-        self.state.fill(0)
+        self.stacked.fill(0)
         self.shifts = np.zeros(len(self.shifts))
         self._accept(np.ones(len(self.shifts)))
 
     def rotate(self, rotation: np.ndarray, shifts: np.ndarray) -> None:
         """Replace X by X·rotation, with residuals for other ``shifts``."""
         weights = np.hstack([np.vstack([rotation, 0 * rotation]), self.turn(rotation, shifts)])
-        self._space.backend.combine(weights, self.state, self.state)
+        self._space.backend.combine(weights, self.stacked, self.stacked)
         self.shifts = shifts
 
     def turn(self, rotation: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """The weights of ``state`` that give the residuals of X·rotation."""
+        """The weights of ``stacked`` that give the residuals of X·rotation."""
         return np.vstack([(self.shifts[:, None] - shifts) * rotation, rotation])
 
     def filter(self, degree: int, center: float, radius: float) -> None:
@@ -82,7 +82,7 @@ class CorrectedBlock:
         backend, factors = self._space.backend, self._operator.node_factors
         ones, zeros = np.ones_like(scales), np.zeros_like(scales)
         table = backend.asarray(
-            np.array([ones, -self.shifts, zeros, zeros, scales]), self.state.dtype
+            np.array([ones, -self.shifts, zeros, zeros, scales]), self.stacked.dtype
         )
         self._multiply(self._last, self._image, BlockTerms(table[:4], own=self._last))
         backend.add_block(self._last, factors, table[4], self.vectors)
@@ -90,4 +90,4 @@ class CorrectedBlock:
 
     def _multiply(self, x: Array, out: Array, terms: BlockTerms) -> None:
         self._operator.apply(x, out, terms)
-        self._effort.count(1, x.shape[1], x.itemsize)
+        self._state.count(1, x.shape[1], x.itemsize)

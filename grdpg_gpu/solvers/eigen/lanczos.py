@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Array, Pace
+from grdpg_gpu.backends.protocol import Array, SolverAdvice
 from grdpg_gpu.solvers.eigen.filters import Chebyshev, polish
 from grdpg_gpu.solvers.eigen.krylov import Krylov
-from grdpg_gpu.solvers.eigen.problem import Wanted, measure_residuals
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.eigen.ritz import Ritz, has_surfaced, is_repeated, rivals
-from grdpg_gpu.solvers.operators import Effort, Operator
+from grdpg_gpu.solvers.operators import Operator, SolverState
 
 MAX_STEPS = 200_000
 """Block products in one solve."""
@@ -44,16 +44,16 @@ class Lanczos:
     """
 
     def __init__(
-        self, operator: Operator, wanted: Wanted, dtype: type, pace: Pace, effort: Effort,
+        self, operator: Operator, problem: Eigenproblem, dtype: type, advice: SolverAdvice, state: SolverState,
         known: Pairs | None = None,
     ) -> None:  # fmt: skip
-        self._operator, self._wanted, self._dtype = operator, wanted, dtype
-        self._pace, self._effort = pace, effort
+        self._operator, self._problem, self._dtype = operator, problem, dtype
+        self._advice, self._state = advice, state
         space = operator.space
         self._known = known.vectors if known else space.empty(0, dtype)
         self._locked_values = known.values if known else np.empty(0)  # those, then any set aside
-        capacity = min(basis_size(wanted.count, pace.width), space.n - len(self._known))
-        self._basis = Krylov(space, capacity, pace.width, dtype, self._known, effort.keys)
+        capacity = min(basis_size(problem.count, advice.width), space.n - len(self._known))
+        self._basis = Krylov(space, capacity, advice.width, dtype, self._known, state.keys)
         self._eps = float(np.finfo(dtype).eps)
         self._filter, self._scratch = Chebyshev(), None
         self._caution = 1.0  # by how much estimated residuals have fallen short of measured ones
@@ -67,7 +67,7 @@ class Lanczos:
 
     def run(self, guesses: Array | None = None) -> Pairs:
         """Iterate until the pairs converge or can improve no more: their residuals say which."""
-        basis, effort = self._basis, self._effort
+        basis, state = self._basis, self._state
         basis.start(guesses)
         basis.slack = self._slack(0.3)
         n_unchecked = 0
@@ -75,21 +75,21 @@ class Lanczos:
             basis.grow(self._apply)
             n_unchecked -= 1
             complete = basis.width == 0
-            too_few = basis.size <= self._wanted.count and self._wanted.floor is None
+            too_few = basis.size <= self._problem.count and self._problem.floor is None
             due = complete or basis.is_full or not (too_few or n_unchecked > 0)
             if basis.coupling is None or not due:
                 continue
             ritz = self._ritz()
-            count = self._wanted.count_among(ritz.values)
+            count = self._problem.count_among(ritz.values)
             excess = self._excess(ritz, count)
-            exhausted = complete or effort.n_steps >= MAX_STEPS
+            exhausted = complete or state.n_steps >= MAX_STEPS
             n_passes = self._polishing_passes(ritz, count, excess) if basis.is_full else 0
             if excess <= 1 or exhausted or n_passes:
                 pairs, final = self._finish(ritz, count, n_passes)
                 if final or exhausted:
                     return pairs
-            remaining = math.log(min(max(excess, 1), 1 / self._wanted.tol))
-            effort.report(1 + remaining / math.log(self._wanted.tol))
+            remaining = math.log(min(max(excess, 1), 1 / self._problem.tol))
+            state.report(1 + remaining / math.log(self._problem.tol))
             # The projected problem can cost more than a step, and residuals seldom fall faster.
             n_unchecked = int(remaining / math.log(7))
             sizes = abs(ritz.images)
@@ -101,18 +101,18 @@ class Lanczos:
     def _apply(self, x: Array, out: Array) -> None:
         self._filter.apply(self._operator, x, out, self._scratch, self._basis.locked)
         self._n_steps += self._filter.degree
-        self._effort.count(self._filter.degree, len(x), x.itemsize)
+        self._state.count(self._filter.degree, len(x), x.itemsize)
 
     def _slack(self, share: float) -> float:
         """The loss of orthogonality that is harmless to an eigenvalue of this share of the norm."""
-        harmless = 0.15 * self._wanted.tol * share / math.sqrt(1 + len(self._trail) / 4)
+        harmless = 0.15 * self._problem.tol * share / math.sqrt(1 + len(self._trail) / 4)
         return min(harmless, 1e3 * self._eps)
 
     def _ritz(self) -> Ritz:
         images, coordinates, residuals = self._basis.ritz()
         values, degree = self._filter.undo(images), self._filter.degree
-        norm = self._effort.norm = max(self._effort.norm, -float(values[0]), float(values[-1]))
-        outward = np.sign(images) if self._wanted.order == "magnitude" else self._wanted.side
+        norm = self._state.norm = max(self._state.norm, -float(values[0]), float(values[-1]))
+        outward = np.sign(images) if self._problem.order == "magnitude" else self._problem.side
         ascending = Ritz(
             values,
             abs(self._filter.undo(images + outward * residuals) - values),
@@ -121,20 +121,20 @@ class Lanczos:
             images,
             coordinates,
         )
-        order = self._wanted.sort(values)
+        order = self._problem.sort(values)
         return Ritz(*(part[..., order] for part in ascending))
 
     def _excess(self, ritz: Ritz, count: int) -> float:
         """Return the worst ratio of a residual to its target, which is 1 or less when done."""
-        wanted, keys = self._wanted, self._wanted.keys(ritz.values)
-        targets = wanted.margin * wanted.targets(ritz.values, self._effort.norm)
+        problem, keys = self._problem, self._problem.keys(ritz.values)
+        targets = problem.margin * problem.targets(ritz.values, self._state.norm)
         excess = np.where(ritz.at_limit, 0, ritz.residuals / targets.clip(1e-300))
-        worst, filled = float(excess[:count].max(initial=0)), count == wanted.count
+        worst, filled = float(excess[:count].max(initial=0)), count == problem.count
         n_seen = self._count_seen(keys)
         if count == len(keys):
             return worst if filled else max(worst, 2.0)
-        others = rivals(wanted, ritz.values, count, young=not self._trail)
-        bar = keys[count - 1] + wanted.tol * abs(keys[count - 1]) if filled else wanted.sought
+        others = rivals(problem, ritz.values, count, young=not self._trail)
+        bar = keys[count - 1] + problem.tol * abs(keys[count - 1]) if filled else problem.sought
         overtaking = ritz.errors[others] / (bar - keys[others]).clip(1e-300)
         worst = max(worst, np.minimum(excess[others], overtaking).max(initial=0))
         if not filled and count < n_seen:  # A new basis has yet to regain them.
@@ -145,24 +145,24 @@ class Lanczos:
 
     def _count_seen(self, keys: np.ndarray) -> int:
         """How many eigenvalues above the floor the run has shown to exist."""
-        if (floor := self._wanted.floor) is not None:
-            clear = floor + self._wanted.tol * abs(floor) / 4 + 100 * self._eps * self._effort.norm
+        if (floor := self._problem.floor) is not None:
+            clear = floor + self._problem.tol * abs(floor) / 4 + 100 * self._eps * self._state.norm
             self._n_seen = max(self._n_seen, int((keys > clear).sum()))
         return self._n_seen
 
     def _has_looked(self, ritz: Ritz, count: int) -> bool:
         """Whether an eigenvalue at the sought key would by now be among the first ``count``."""
-        wanted, key = self._wanted, float(self._wanted.keys(ritz.values[count]))
+        problem, key = self._problem, float(self._problem.keys(ritz.values[count]))
         key = self._best_left[count] = max(key, self._best_left.get(count, key))
-        center, radius = wanted.interval(wanted.side * key, self._far_end(ritz))
-        cycles = np.diff([1 + count // self._pace.width, *self._restarts, self._n_steps])
+        center, radius = problem.interval(problem.side * key, self._far_end(ritz))
+        cycles = np.diff([1 + count // self._advice.width, *self._restarts, self._n_steps])
         efficiency = 1 if self._filter.degree == 1 else 0.7
-        distance = abs(wanted.side * wanted.sought - center) / max(radius, 1e-300)
+        distance = abs(problem.side * problem.sought - center) / max(radius, 1e-300)
         return has_surfaced(distance, efficiency * cycles, self._operator.space.n)
 
     def _far_end(self, ritz: Ritz) -> float:
         """Estimate the unwanted end of the spectrum, for an order that wants one end."""
-        side = self._wanted.side
+        side = self._problem.side
         if self._filter.degree == 1 or side * ritz.images[-1] < -1:
             reached = side * ritz.values[-1] - ritz.errors[-1]
             self._far = min(self._far, reached - 0.02 * abs(ritz.values[0] - ritz.values[-1]))
@@ -178,7 +178,7 @@ class Lanczos:
         if self._filter.degree < 20 or not (1.3 < weakest < math.inf and 1 < excess < math.inf):
             return 0
         n_passes = 1 + math.ceil(math.log(excess) / math.log(weakest))
-        cost = n_passes * self._filter.degree * math.ceil(count / self._pace.width)
+        cost = n_passes * self._filter.degree * math.ceil(count / self._advice.width)
         if cost > min(self._steps_left() / 2, self._n_steps - 2 * self._polished_at):
             return 0
         if self._excess(ritz._replace(residuals=4 * ritz.errors), count) > 1:
@@ -188,7 +188,7 @@ class Lanczos:
 
     def _finish(self, ritz: Ritz, count: int, n_passes: int) -> tuple[Pairs, bool]:
         """Return the pairs, and whether more steps would be in vain."""
-        basis, norm, width = self._basis, self._effort.norm, self._pace.width
+        basis, norm, width = self._basis, self._state.norm, self._advice.width
         aside = basis.locked[len(self._known) :]
         vectors = self._operator.space.empty(len(aside) + count, self._dtype)
         vectors[: len(aside)] = aside
@@ -203,36 +203,36 @@ class Lanczos:
                 basis.locked,
                 width,
             )
-            self._effort.count(self._filter.degree + 1, count, vectors.itemsize)
+            self._state.count(self._filter.degree + 1, count, vectors.itemsize)
         next_value = float(ritz.values[count]) if count < len(ritz.values) else 0.0
         values, estimates = ritz.values[:count], ritz.residuals[:count]
         if self._filter.degree == 1:  # The recurrence's own estimates hold, up to rounding.
             estimates = estimates + basis.drift * norm
             rounding = 10 * self._eps * norm * math.sqrt(1 + self._n_steps / 4)
-            if (estimates + rounding <= self._wanted.targets(values, norm)).all():
+            if (estimates + rounding <= self._problem.targets(values, norm)).all():
                 return Pairs(values, vectors, estimates, next_value, width), True
 
         values, residuals = measure_residuals(
-            self._operator, vectors, self._known, width, self._effort
+            self._operator, vectors, self._known, width, self._state
         )
-        short = (residuals > self._wanted.targets(values, norm))[len(aside) :]
+        short = (residuals > self._problem.targets(values, norm))[len(aside) :]
         hopeful = short if n_passes else short & ~ritz.at_limit[:count]
         if hopeful.any() and not n_passes:
             shortfall = (residuals[len(aside) :] / estimates.clip(1e-300))[hopeful].max()
             self._caution *= float(np.clip(shortfall, 1.3, 10))
-        if ((order := self._wanted.sort(values)) != np.arange(len(values))).any():
+        if ((order := self._problem.sort(values)) != np.arange(len(values))).any():
             self._operator.space.backend.combine(np.eye(len(order))[:, order], vectors, vectors)
         return Pairs(values[order], vectors, residuals[order], next_value, width), not hopeful.any()
 
     def _restart(self, ritz: Ritz, count: int) -> None:
         basis = self._basis
-        self._effort.n_restarts += 1
+        self._state.n_restarts += 1
         self._restarts.append(self._n_steps)
         n_kept = min(
             count + max(basis.width, (basis.size - count) * 2 // 5), basis.size - basis.width
         )
         kept = np.arange(n_kept)
-        if self._wanted.order == "magnitude":
+        if self._problem.order == "magnitude":
             # Dropping a Ritz value damps the eigenvalues near it, so hold on to both ends.
             kept[-1] = max(
                 kept[-1], count + ritz.values[count:].argmin(), count + ritz.values[count:].argmax()
@@ -245,21 +245,21 @@ class Lanczos:
         basis.lock(n_ahead)
         basis.start(guesses[n_ahead:])
         self._locked_values = np.append(self._locked_values, ritz.values[:n_ahead])
-        self._wanted = replace(self._wanted, count=self._wanted.count - n_ahead)
+        self._problem = replace(self._problem, count=self._problem.count - n_ahead)
         self._n_seen -= n_ahead
         self._best_left = {place - n_ahead: key for place, key in self._best_left.items()}
         self._filter, self._caution, self._trail = steeper, 1.0, []
-        self._scratch = self._operator.space.empty(self._pace.width, self._dtype)
+        self._scratch = self._operator.space.empty(self._advice.width, self._dtype)
 
     def _steeper_filter(self, ritz: Ritz, count: int) -> tuple[Chebyshev | None, int]:
         """Return a filter that pays for starting again, if any, and how many pairs to set aside."""
-        wanted, norm, width = self._wanted, self._effort.norm, self._pace.width
-        far, place = self._far_end(ritz), min(count, wanted.count - 1)
+        problem, norm, width = self._problem, self._state.norm, self._advice.width
+        far, place = self._far_end(ritz), min(count, problem.count - 1)
         degree = self._affordable_degree(count)
         if degree < _STEEPER_BY * self._filter.degree:
             return None, 0
-        center, reach = wanted.interval(ritz.values[place], far)
-        distances, target = abs(ritz.values - center), wanted.targets(ritz.values[place], norm)
+        center, reach = problem.interval(ritz.values[place], far)
+        distances, target = abs(ritz.values - center), problem.targets(ritz.values[place], norm)
 
         def angle(outer: float, inner: float) -> float:
             return math.acosh(max(outer / max(inner, 1e-9 * outer, 1e-300), 1)) + 1e-9
@@ -270,10 +270,10 @@ class Lanczos:
             return None, 0
         degree = min(degree, _SPACING_ANGLE / angle(reach, distinct[0]))
         # Rounding errors grow with p(λ₁) / p(λ_k), so pairs far ahead must be out of the way.
-        growth = min(math.log(wanted.tol / self._eps) - 0.5, 16)
+        growth = min(math.log(problem.tol / self._eps) - 0.5, 16)
         blurs = ritz.residuals[:place] + max(self._eps, 1e-12) * norm
         done = (
-            ritz.residuals <= np.minimum(target / 10, wanted.targets(ritz.values, norm) / 2)
+            ritz.residuals <= np.minimum(target / 10, problem.targets(ritz.values, norm) / 2)
         ) | ritz.at_limit
         ahead = done[:place] & ~is_repeated(ritz.values[:place], blurs, width)
         ahead &= distances[:place] > reach * math.cosh(2 / degree)
@@ -283,7 +283,7 @@ class Lanczos:
         if degree < _STEEPER_BY * self._filter.degree:
             return None, 0
         # Ritz values lie inside their eigenvalues, so every wanted one is outside this interval.
-        center, radius = wanted.interval(ritz.values[place], far, math.cosh(_EDGE_ANGLE / degree))
+        center, radius = problem.interval(ritz.values[place], far, math.cosh(_EDGE_ANGLE / degree))
         locked = np.append(self._locked_values, ritz.values[:n_ahead])
         interval = max(1, int(7 / angle(abs(locked - center).max(), radius))) if len(locked) else 0
         return Chebyshev(degree, center, radius, interval), n_ahead
@@ -299,7 +299,7 @@ class Lanczos:
 
     def _affordable_degree(self, count: int) -> float:
         """The highest degree that the work done gives grounds for, and the work left repays."""
-        n_blocks, overhead = count / self._pace.width, self._pace.overhead
+        n_blocks, overhead = count / self._advice.width, self._advice.overhead
         # Until each well separated pair has come out of the noise, no progress shows.
         if self._n_steps < _STEPS_BEFORE_FILTER + 3 * n_blocks:
             return 0

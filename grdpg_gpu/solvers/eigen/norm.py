@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Fused
+from grdpg_gpu.backends.protocol import ProductTerms
 from grdpg_gpu.solvers.operators import Operator
 
 _EXHAUSTED = 1e-5  # of a product's squared length: less than this is left when the space runs out
@@ -24,7 +24,7 @@ def estimate_norm(operator: Operator, n_steps: int, dtype: type, key: int) -> fl
         now = step % 2
         newer, older = pair[now : now + 1], pair[1 - now : 2 - now]
         back = {"z": older, "beta": -lengths[-1] / lengths[-2]} if step else {}
-        operator.apply(newer, older, Fused(1 / lengths[-1])._replace(**back))
+        operator.apply(newer, older, ProductTerms(1 / lengths[-1])._replace(**back))
         products = space.inner_on_host(pair, pair)
         # The length is measured afresh: errors would grow in one carried from step to step.
         share, squared = products[0, 1] / products[now, now], products[1 - now, 1 - now]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.solvers.operators import Effort, Operator
+from grdpg_gpu.solvers.operators import Operator, SolverState
 
 ORDERS = ("magnitude", "largest", "smallest")
 
@@ -17,7 +17,7 @@ ZERO_RESIDUAL = 1e-10
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Eigenproblem:
     """The first ``count`` pairs in an order. The higher a value's *key*, the sooner it comes."""
 
     count: int
@@ -66,7 +66,7 @@ class Wanted:
 
 
 def measure_residuals(
-    operator: Operator, vectors: Array, locked: Array, width: int, effort: Effort
+    operator: Operator, vectors: Array, locked: Array, width: int, state: SolverState
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each unit vector's Rayleigh quotient λ and ‖Mu − λu‖, less its part in ``locked``."""
     space, step, xp = operator.space, max(width, 4), operator.space.backend.xp
@@ -76,7 +76,7 @@ def measure_residuals(
         block = vectors[first : first + step]
         image = scratch[: len(block)]
         operator.apply(block, image)
-        effort.count(1, len(block), block.itemsize)
+        state.count(1, len(block), block.itemsize)
         quotients = space.inner(block, image).diagonal() / space.inner(block, block).diagonal()
         space.backend.combine(xp.diag(quotients), block, image, subtract=True)
         if len(locked):

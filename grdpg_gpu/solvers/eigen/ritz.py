@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 
 
 class Ritz(NamedTuple):
@@ -19,15 +19,15 @@ class Ritz(NamedTuple):
     coordinates: np.ndarray
 
 
-def rivals(wanted: Wanted, values: np.ndarray, count: int, *, young: bool) -> list[int]:
+def rivals(problem: Eigenproblem, values: np.ndarray, count: int, *, young: bool) -> list[int]:
     """Return the places of the pairs left out that might yet overtake the last one wanted."""
     if young:  # In a small basis, an exact copy of a repeated value can stand before a better one.
         return list(range(count, len(values)))
-    if wanted.order != "magnitude":
-        return [count] if count < wanted.count else []
+    if problem.order != "magnitude":
+        return [count] if count < problem.count else []
     # The two ends of the spectrum converge at their own rates.
     ends = (count + int(values[count:].argmin()), count + int(values[count:].argmax()))
-    return [end for end in ends if count < wanted.count or values[end] * values[count - 1] < 0]
+    return [end for end in ends if count < problem.count or values[end] * values[count - 1] < 0]
 
 
 def has_surfaced(distance: float, cycles: np.ndarray, n: int) -> bool:

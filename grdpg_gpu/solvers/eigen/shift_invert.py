@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Array, Fused, Pace
+from grdpg_gpu.backends.protocol import Array, ProductTerms, SolverAdvice
 from grdpg_gpu.solvers.eigen.lanczos import Pairs
-from grdpg_gpu.solvers.eigen.lanczos_runs import is_short, iterate
-from grdpg_gpu.solvers.eigen.problem import Wanted, measure_residuals
-from grdpg_gpu.solvers.operators import PLAIN, Effort, Operator, Space, add_terms
+from grdpg_gpu.solvers.eigen.lanczos_runs import iterate, unconverged
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem, measure_residuals
+from grdpg_gpu.solvers.operators import PLAIN, Operator, SolverState, Space, add_terms
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
@@ -43,30 +43,30 @@ class _Inverse:
     shift: float
     bounds = (0.0, 1.0)
 
-    def pace(self, count: int) -> Pace:
-        return Pace(2 if count < 24 else 4, 0.1)
+    def solver_advice(self, count: int) -> SolverAdvice:
+        return SolverAdvice(2 if count < 24 else 4, 0.1)
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         backend = self.space.backend
         solved = backend.asarray(self.solve(backend.to_host(x).T).T)
         out[...] = add_terms(terms, terms.alpha * self.shift * solved)
 
 
 def by_inverse(
-    operator: Operator, wanted: Wanted, factored: Factored, effort: Effort
+    operator: Operator, problem: Eigenproblem, factored: Factored, state: SolverState
 ) -> Pairs | None:
     """Return the pairs, as accurate as float64 lets them be, or None if the factors do not fit."""
     norm = float(factored.matrix.diagonal().max())
-    shift, tol = max(factored.smallest, _LEAST_SHIFT * norm), min(_INNER_TOL, wanted.tol)
+    shift, tol = max(factored.smallest, _LEAST_SHIFT * norm), min(_INNER_TOL, problem.tol)
     while True:
         if (inverse := _factor(operator.space, factored.matrix, shift, norm)) is None:
             return None
-        effort.norm = 0.0
-        found = iterate(inverse, Wanted(wanted.count, "largest", tol), np.float64, effort)
-        pairs, effort.norm = _sharpened(operator, inverse, found, effort), norm
+        state.norm = 0.0
+        found = iterate(inverse, Eigenproblem(problem.count, "largest", tol), np.float64, state)
+        pairs, state.norm = _sharpened(operator, inverse, found, state), norm
         pairs.values[: factored.n_zeros] = 0  # A hub's long sum can round by more than counts as 0.
         # Under σ, eigenvalues crowd together in the inverse: come down to them, and try again.
-        short = abs(pairs.values[is_short(pairs, wanted, effort)])
+        short = abs(pairs.values[unconverged(pairs, problem, state)])
         if not len(short) or (lower := max(short.min(), _LEAST_SHIFT * norm)) > shift / 4:
             return pairs
         shift = lower
@@ -92,7 +92,7 @@ def _factor(space: Space, matrix: "csc_array", shift: float, norm: float) -> _In
     return _Inverse(space, factors.solve, shift) if exact else None
 
 
-def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, effort: Effort) -> Pairs:
+def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, state: SolverState) -> Pairs:
     """M magnifies the rough part of a vector's error, which one more solve removes."""
     space, backend, vectors = operator.space, operator.space.backend, found.vectors
     image = backend.xp.empty_like(vectors)
@@ -100,8 +100,8 @@ def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, effort: Effo
     scales = 1 / found.values
     lower = np.linalg.cholesky(space.inner_on_host(image, image) * np.outer(scales, scales))
     backend.combine(scales[:, None] * np.linalg.inv(lower).T, image, vectors)
-    values, residuals = measure_residuals(operator, vectors, vectors[:0], found.width, effort)
-    effort.count(1, len(vectors), vectors.itemsize)
+    values, residuals = measure_residuals(operator, vectors, vectors[:0], found.width, state)
+    state.count(1, len(vectors), vectors.itemsize)
     order = np.argsort(values, kind="stable")
     following = inverse.shift / max(found.next_value, 1e-100) - inverse.shift
     return found._replace(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends.blocks import count_passes
-from grdpg_gpu.backends.protocol import Array, BlockTerms, Fused, Pace
+from grdpg_gpu.backends.protocol import Array, BlockTerms, ProductTerms, SolverAdvice
 from grdpg_gpu.errors import ConvergenceError
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import (
     PLAIN,
@@ -42,11 +42,11 @@ class Gram:
         self.n_passes = 0
         """Over M or its transpose."""
 
-    def pace(self, count: int) -> Pace:
-        pace = self._matrix.pace(count)
-        return pace._replace(overhead=pace.overhead / 2)
+    def solver_advice(self, count: int) -> SolverAdvice:
+        advice = self._matrix.solver_advice(count)
+        return advice._replace(overhead=advice.overhead / 2)
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         for part, into, fused in terms.in_groups(x, out, 16):
             if self._between.dtype != x.dtype or len(self._between) < len(part):
                 self._between = self.other.empty(len(part), x.dtype)
@@ -81,19 +81,19 @@ class _Dilation:
             left.backend, left.n + right.n, left.n_local + right.n_local,
             left.first_row + right.first_row, left.comm,
         )  # fmt: skip
-        self.pace, self.bounds = matrix.pace, (-matrix.bounds[1], matrix.bounds[1])
+        self.solver_advice, self.bounds = matrix.solver_advice, (-matrix.bounds[1], matrix.bounds[1])
         self._matrix = matrix
 
     def split(self, x: Array) -> tuple[Array, Array]:
         cut = self._matrix.space.n_local
         return x[:, :cut].copy(), x[:, cut:].copy()
 
-    def apply(self, x: Array, out: Array, terms: Fused = PLAIN) -> None:
+    def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         xp = self.space.backend.xp
         u, v = self.split(x)
         top, bottom = xp.empty_like(u), xp.empty_like(v)
-        self._matrix.apply(v, top, Fused(terms.alpha))
-        self._matrix.apply_transpose(u, bottom, Fused(terms.alpha))
+        self._matrix.apply(v, top, ProductTerms(terms.alpha))
+        self._matrix.apply_transpose(u, bottom, ProductTerms(terms.alpha))
         out[...] = add_terms(terms, xp.concatenate([top, bottom], axis=1))
 
 
@@ -106,11 +106,11 @@ def singular_triplets(
     With u = Mv / σ, the residual of v on MᵀM is σ times that of the triplet, so the same relative
     tolerance serves. The dilation takes twice the work, and is kept for tiny singular values.
     """
-    gram, unsquared = Gram(matrix), Wanted(count, "largest", tol, floor, floor or 0)
+    gram, unsquared = Gram(matrix), Eigenproblem(count, "largest", tol, floor, floor or 0)
     squared = None if floor is None else floor**2
     try:
         found = eigenpairs(
-            gram, Wanted(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed
+            gram, Eigenproblem(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed
         )
     except ConvergenceError:
         return _from_dilation(matrix, unsquared, seed, gram.n_passes)
@@ -130,9 +130,9 @@ def singular_triplets(
     return Triplets(values, left, right, max(found.next_value, 0) ** 0.5, record)
 
 
-def _from_dilation(matrix: Rectangular, wanted: Wanted, seed: int, n_passes: int) -> Triplets:
+def _from_dilation(matrix: Rectangular, problem: Eigenproblem, seed: int, n_passes: int) -> Triplets:
     dilation = _Dilation(matrix)
-    found = eigenpairs(dilation, replace(wanted, tol=wanted.tol / 2), dtype=np.float64, seed=seed)
+    found = eigenpairs(dilation, replace(problem, tol=problem.tol / 2), dtype=np.float64, seed=seed)
     sides = dilation.split(found.vectors)
     for space, vectors in zip((matrix.space, matrix.right_space), sides, strict=True):
         # Beside a tiny σ, some of the vector of −σ mixes in, and the halves differ in length.

@@ -9,15 +9,15 @@ import numpy as np
 
 from grdpg_gpu import progress
 from grdpg_gpu.backends.hashing import stream_key
-from grdpg_gpu.backends.protocol import Array, Pace
+from grdpg_gpu.backends.protocol import Array, SolverAdvice
 from grdpg_gpu.errors import ConvergenceError, InputError
 from grdpg_gpu.solvers.eigen import lanczos
 from grdpg_gpu.solvers.eigen.lanczos import Pairs
-from grdpg_gpu.solvers.eigen.lanczos_runs import is_short, iterate
-from grdpg_gpu.solvers.eigen.problem import ZERO, Wanted, measure_residuals
+from grdpg_gpu.solvers.eigen.lanczos_runs import iterate, unconverged
+from grdpg_gpu.solvers.eigen.problem import ZERO, Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.eigen.shift_invert import Factored, by_inverse
 from grdpg_gpu.solvers.eigen.subspace import block_width, subspace_iteration
-from grdpg_gpu.solvers.operators import Effort, Operator
+from grdpg_gpu.solvers.operators import Operator, SolverState
 
 DENSE_UP_TO = 1000
 """No larger matrix is ever made dense."""
@@ -51,7 +51,7 @@ class Eigenpairs(NamedTuple):
 
 
 def eigenpairs(
-    operator: Operator, wanted: Wanted, *, dtype: type = np.float32, seed: int = 0,
+    operator: Operator, problem: Eigenproblem, *, dtype: type = np.float32, seed: int = 0,
     factored: Factored | None = None,
 ) -> Eigenpairs:  # fmt: skip
     """Find the wanted pairs, each with ‖Mu − λu‖ ≤ tol·|λ|, or raise ``ConvergenceError``.
@@ -60,81 +60,81 @@ def eigenpairs(
     is returned as 0. ``factored`` offers a shorter way to the smallest of a semidefinite matrix.
     """
     space = operator.space
-    wanted = replace(wanted, tol=min(wanted.tol, _LOOSEST_TOL))
+    problem = replace(problem, tol=min(problem.tol, _LOOSEST_TOL))
     keys = (stream_key(seed, number) for number in itertools.count())
     with progress.task("Finding eigenvectors") as report:
-        effort = Effort(keys, report)
+        state = SolverState(keys, report)
         # Measured: Lanczos overtakes the dense solver at about these sizes.
-        if space.n <= min(DENSE_UP_TO, 200 + 12 * wanted.count):
-            method, pairs = "dense", _dense(operator, wanted, effort)
-        elif factored and (found := by_inverse(operator, wanted, factored, effort)):
+        if space.n <= min(DENSE_UP_TO, 200 + 12 * problem.count):
+            method, pairs = "dense", _dense(operator, problem, state)
+        elif factored and (found := by_inverse(operator, problem, factored, state)):
             method, pairs = "shift-invert", found
-        elif wanted.tol < _FLOAT32_TOL:
-            method, pairs = "lanczos", iterate(operator, wanted, np.float64, effort)
+        elif problem.tol < _FLOAT32_TOL:
+            method, pairs = "lanczos", iterate(operator, problem, np.float64, state)
         else:
-            method, pairs = _wide_then_lanczos(operator, wanted, dtype, effort)
+            method, pairs = _wide_then_lanczos(operator, problem, dtype, state)
 
-    values = np.where(abs(pairs.values) <= ZERO * effort.norm, 0.0, pairs.values)
+    values = np.where(abs(pairs.values) <= ZERO * state.norm, 0.0, pairs.values)
     relative = pairs.residuals / np.where(values == 0, np.inf, abs(values))
-    if (short := np.flatnonzero(is_short(pairs, wanted, effort))).size:
+    if (short := np.flatnonzero(unconverged(pairs, problem, state))).size:
         at = short[0]
-        stalled = effort.n_steps < lanczos.MAX_STEPS
+        stalled = state.n_steps < lanczos.MAX_STEPS
         cause = (
-            f"is {abs(values[at]) / effort.norm:.0e} of the largest, too small even for float64"
+            f"is {abs(values[at]) / state.norm:.0e} of the largest, too small even for float64"
             if stalled
-            else f"has not converged after {effort.n_steps:,} products"
+            else f"has not converged after {state.n_steps:,} products"
         )
         raise ConvergenceError(
             f"Eigenvalue {at + 1} {cause}: its relative residual is {relative[at]:.1e}, and tol is "
-            f"{wanted.tol:g}. Try fewer dimensions, a larger tol, or matrix='regularized'."
+            f"{problem.tol:g}. Try fewer dimensions, a larger tol, or matrix='regularized'."
         )
     precision = pairs.vectors.dtype.name
     record = Convergence(
-        relative, effort.n_products, effort.n_restarts, precision, method, effort.n_passes
+        relative, state.n_products, state.n_restarts, precision, method, state.n_passes
     )
     return Eigenpairs(values, pairs.vectors, pairs.next_value, record)
 
 
-def memory_bytes(n: int, count: int, pace: Pace, itemsize: int) -> int:
+def memory_bytes(n: int, count: int, advice: SolverAdvice, itemsize: int) -> int:
     """Estimate the peak memory of a solve, beside the matrix."""
-    narrow = itemsize * (lanczos.basis_size(count, pace.width) + 4 * pace.width)
-    wide = (3 * itemsize + 2) * block_width(count) if _starts_wide(pace) else 0
+    narrow = itemsize * (lanczos.basis_size(count, advice.width) + 4 * advice.width)
+    wide = (3 * itemsize + 2) * block_width(count) if _starts_wide(advice) else 0
     return n * (max(narrow, wide) + itemsize * count)
 
 
-def _starts_wide(pace: Pace) -> bool:
+def _starts_wide(advice: SolverAdvice) -> bool:
     """As the device advises, unless ``GRDPG_SOLVER`` says which to start with."""
     asked = os.environ.get("GRDPG_SOLVER") or "auto"
     if asked not in ("auto", "subspace", "lanczos"):
         raise InputError(f"GRDPG_SOLVER must be auto, subspace or lanczos, not {asked!r}.")
-    return pace.wide if asked == "auto" else asked == "subspace"
+    return advice.wide if asked == "auto" else asked == "subspace"
 
 
 def _wide_then_lanczos(
-    operator: Operator, wanted: Wanted, dtype: type, effort: Effort
+    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState
 ) -> tuple[str, Pairs]:
     """Where the device favours it, start wide. Lanczos goes on from whatever that leaves undone."""
-    wide = _starts_wide(operator.pace(wanted.count))
-    outcome = subspace_iteration(operator, wanted, dtype, effort) if wide else None
+    wide = _starts_wide(operator.solver_advice(problem.count))
+    outcome = subspace_iteration(operator, problem, dtype, state) if wide else None
     if outcome and outcome.converged:
         # The residuals that it carries from round to round drift, so they are measured afresh.
-        vectors, width = outcome.vectors, block_width(wanted.count)
-        values, residuals = measure_residuals(operator, vectors, vectors[:0], width, effort)
+        vectors, width = outcome.vectors, block_width(problem.count)
+        values, residuals = measure_residuals(operator, vectors, vectors[:0], width, state)
         pairs = Pairs(values, vectors, residuals, outcome.next_value, width)
-        if not is_short(pairs, wanted, effort).any():
+        if not unconverged(pairs, problem, state).any():
             return "subspace", pairs
-    return "lanczos", iterate(operator, wanted, dtype, effort, outcome.vectors if outcome else None)
+    return "lanczos", iterate(operator, problem, dtype, state, outcome.vectors if outcome else None)
 
 
-def _dense(operator: Operator, wanted: Wanted, effort: Effort) -> Pairs:
+def _dense(operator: Operator, problem: Eigenproblem, state: SolverState) -> Pairs:
     space, backend = operator.space, operator.space.backend
     image = space.empty(space.n, np.float64)
     operator.apply(space.own(backend.xp.eye(space.n)), image)
     matrix = backend.to_host(space.join(image))
     values, vectors = space.comm.broadcast(None if space.comm.rank else np.linalg.eigh(matrix))
-    effort.norm = float(abs(values).max())
-    effort.count(1, space.n, image.itemsize)
-    order, count = wanted.sort(values), wanted.count_among(values)
+    state.norm = float(abs(values).max())
+    state.count(1, space.n, image.itemsize)
+    order, count = problem.sort(values), problem.count_among(values)
     next_value = float(values[order[count]]) if count < space.n else 0.0
     values, vectors = values[order[:count]], vectors[:, order[:count]]
     residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)

@@ -14,9 +14,9 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.solvers.eigen.correction import CorrectedBlock
-from grdpg_gpu.solvers.eigen.problem import ZERO_RESIDUAL, Wanted
+from grdpg_gpu.solvers.eigen.problem import ZERO_RESIDUAL, Eigenproblem
 from grdpg_gpu.solvers.eigen.ritz import growth_to_surface, log_chebyshev
-from grdpg_gpu.solvers.operators import Effort, Operator, block_operator
+from grdpg_gpu.solvers.operators import Operator, SolverState, block_operator
 
 # These shape the speed, never the answer. They were set on the tuning graphs of ``bench passes``.
 _NOISE_EDGE = 1.8  # times the size of a random vector; a semicircle ends at 2
@@ -54,18 +54,18 @@ def block_width(count: int) -> int:
 
 
 def subspace_iteration(
-    operator: Operator, wanted: Wanted, dtype: type, effort: Effort
+    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState
 ) -> Outcome | None:
     """Return None if the problem does not suit the method, or nothing was gained."""
-    space, width, (low, high) = operator.space, block_width(wanted.count), operator.bounds
+    space, width, (low, high) = operator.space, block_width(problem.count), operator.bounds
     # One end of an indefinite spectrum would need a close bound on the other.
-    if (wanted.order != "magnitude" and low < 0) or 4 * width > space.n:
+    if (problem.order != "magnitude" and low < 0) or 4 * width > space.n:
         return None
     if (products := block_operator(operator, width, dtype)) is None:
         return None
-    block = CorrectedBlock(space, products, width, dtype, effort)
-    origin = high if wanted.order == "smallest" else 0.0
-    return _Iteration(operator, block, wanted, origin, effort).run()
+    block = CorrectedBlock(space, products, width, dtype, state)
+    origin = high if problem.order == "smallest" else 0.0
+    return _Iteration(operator, block, problem, origin, state).run()
 
 
 class _Iteration:
@@ -73,21 +73,21 @@ class _Iteration:
         self,
         operator: Operator,
         block: CorrectedBlock,
-        wanted: Wanted,
+        problem: Eigenproblem,
         origin: float,
-        effort: Effort,
+        state: SolverState,
     ) -> None:
-        self._space, self._block, self._wanted = operator.space, block, wanted
-        self._origin, self._effort = origin, effort
+        self._space, self._block, self._problem = operator.space, block, problem
+        self._origin, self._state = origin, state
         self._one_sided = operator.bounds[0] >= 0
         self._largest_size = max(abs(end - origin) for end in operator.bounds)
         self._filters: list[tuple[int, float]] = []  # each one's degree and cut
 
     def run(self) -> Outcome | None:
-        block, wanted, effort = self._block, self._wanted, self._effort
+        block, problem, state = self._block, self._problem, self._state
         block.start_at_random()
         for n_rounds in range(1, _MOST_ROUNDS + 1):
-            gram = self._space.inner_on_host(block.state, block.state)
+            gram = self._space.inner_on_host(block.stacked, block.stacked)
             if not np.isfinite(gram).all() or (n_rounds == 1 and _is_low_rank(gram)):
                 return None
             comm = self._space.comm
@@ -96,15 +96,15 @@ class _Iteration:
                 block.rotate(ritz.rotation, ritz.values)
                 block.restart()
                 continue
-            effort.norm = max(effort.norm, float(abs(ritz.values).max()))
-            count = wanted.count_among(ritz.values)
+            state.norm = max(state.norm, float(abs(ritz.values).max()))
+            count = problem.count_among(ritz.values)
             cut = self._cut(ritz, count)
             steps_left = self._steps_left(ritz, count, cut)
             if steps_left == 0 and ritz.independence >= _INDEPENDENT:
                 return Outcome(self._expand(ritz, count), True, float(ritz.values[count]))
             if n_rounds == _MOST_ROUNDS or self._lanczos_is_better(ritz, steps_left):
                 break
-            effort.report(effort.n_steps / (effort.n_steps + min(steps_left, _MOST_STEPS_LEFT)))
+            state.report(state.n_steps / (state.n_steps + min(steps_left, _MOST_STEPS_LEFT)))
             self._filter(ritz, max(2, int(min(steps_left, self._safe_degree(ritz, cut)))), cut)
         return Outcome(self._expand(ritz, len(ritz.values)), False)
 
@@ -117,7 +117,7 @@ class _Iteration:
         whitening = axes / np.sqrt(shares.clip(_INDEPENDENT / 10)) / lengths[:, None]
         projection = whitening.T @ (overlaps * shifts + mixed) @ whitening
         values, axes = np.linalg.eigh((projection + projection.T) / 2)
-        order = self._wanted.sort(values)
+        order = self._problem.sort(values)
         values, rotation = values[order], whitening @ axes[:, order]
         turn = self._block.turn(rotation, values)
         outside = turn.T @ gram @ turn
@@ -132,7 +132,7 @@ class _Iteration:
         """
         smallest = float(ritz.singular_sizes[-1])
         if self._filters or self._origin:
-            last_wanted = float(ritz.singular_sizes[min(count, self._wanted.count - 1)])
+            last_wanted = float(ritz.singular_sizes[min(count, self._problem.count - 1)])
             return smallest + _RAISED_CUT * (last_wanted - smallest)
         return max(smallest, min(_NOISE_EDGE * smallest, 0.95 * self._largest_size))
 
@@ -143,17 +143,17 @@ class _Iteration:
 
     def _steps_left(self, ritz: _RitzPairs, count: int, cut: float) -> float:
         """Estimate them; 0 if the pairs have converged and no other can overtake them."""
-        wanted, norm, filled = self._wanted, self._effort.norm, count == self._wanted.count
+        problem, norm, filled = self._problem, self._state.norm, count == self._problem.count
         sizes = abs(ritz.values - self._origin)
         reaches = np.hypot(sizes, ritz.residuals)
         # A vector whose residual takes it as far as the last one wanted may hide a better one.
-        bar = sizes[count - 1] if filled else wanted.sought
-        margin = min(2 * wanted.tol, wanted.widest_tie) * (
+        bar = sizes[count - 1] if filled else problem.sought
+        margin = min(2 * problem.tol, problem.widest_tie) * (
             abs(ritz.values[count - 1]) if filled else bar
         )
         needed = (np.arange(len(sizes)) < count) | (reaches >= bar - margin)
-        targets = wanted.margin * wanted.targets(ritz.values, norm)
-        shortfalls = ritz.residuals / targets.clip(wanted.margin * ZERO_RESIDUAL * norm or 1e-300)
+        targets = problem.margin * problem.targets(ritz.values, norm)
+        shortfalls = ritz.residuals / targets.clip(problem.margin * ZERO_RESIDUAL * norm or 1e-300)
         steps = np.arccosh(np.maximum(shortfalls / _AIM, 1)) / self._angle(reaches, cut)
         steps = np.where(ritz.residuals > targets, np.floor(steps) + 1, 0)
         most = float(steps[needed].max(initial=0))
@@ -161,7 +161,7 @@ class _Iteration:
 
     def _steps_to_surface(self, ritz: _RitzPairs) -> float:
         """Until an eigenvalue at the floor would have grown out of those that the block leaves."""
-        sought, rest = self._wanted.sought, float(ritz.singular_sizes[-1])
+        sought, rest = self._problem.sought, float(ritz.singular_sizes[-1])
         if sought <= rest:
             return math.inf
         grown = sum(
@@ -173,14 +173,14 @@ class _Iteration:
         return math.ceil((missing + math.log(2)) / self._angle(sought, rest)) if missing > 0 else 0
 
     def _lanczos_is_better(self, ritz: _RitzPairs, steps_left: float) -> bool:
-        wanted, sizes = self._wanted, ritz.singular_sizes
+        problem, sizes = self._problem, ritz.singular_sizes
         if not self._filters:
             return False
-        weakest = max(sizes[wanted.count - 1], wanted.sought)
-        if wanted.tol * weakest < 5 * np.finfo(self._block.state.dtype).eps * sizes[0]:
+        weakest = max(sizes[problem.count - 1], problem.sought)
+        if problem.tol * weakest < 5 * np.finfo(self._block.stacked.dtype).eps * sizes[0]:
             return True
         # Until each outlier has had time to come out of the noise, every spectrum looks flat.
-        has_looked = self._effort.n_steps >= 2 * math.log(self._space.n)
+        has_looked = self._state.n_steps >= 2 * math.log(self._space.n)
         is_invariant = ritz.residuals.max() < _INVARIANT * sizes[-1]
         return steps_left > _MOST_STEPS_LEFT and (has_looked or is_invariant)
 
@@ -193,21 +193,21 @@ class _Iteration:
             growth = math.log(n) / 2 + _FIRST_GROWTH
             strongest *= math.sqrt(n / len(ritz.values))
         strongest = self._largest_size if self._origin else min(strongest, self._largest_size)
-        grounded = max(_SHORT_DEGREE, _DEGREE_SHARE * self._effort.n_steps)
+        grounded = max(_SHORT_DEGREE, _DEGREE_SHARE * self._state.n_steps)
         return min(growth / float(self._angle(strongest, cut)), grounded)
 
     def _filter(self, ritz: _RitzPairs, degree: int, cut: float) -> None:
         offsets = ritz.values - self._origin
-        signs = self._wanted.side if self._one_sided else np.where(offsets < 0, -1, 1)
+        signs = self._problem.side if self._one_sided else np.where(offsets < 0, -1, 1)
         self._block.rotate(ritz.rotation, self._origin + signs * np.maximum(abs(offsets), cut))
         if self._one_sided:
-            self._block.filter(degree, self._origin + self._wanted.side * cut / 2, cut / 2)
+            self._block.filter(degree, self._origin + self._problem.side * cut / 2, cut / 2)
         else:
             self._block.filter(degree, 0, cut)
         self._filters.append((degree, cut))
 
     def _expand(self, ritz: _RitzPairs, count: int) -> Array:
-        vectors = self._space.empty(count, self._block.state.dtype)
+        vectors = self._space.empty(count, self._block.stacked.dtype)
         self._space.backend.combine(ritz.rotation[:, :count], self._block.vectors, vectors)
         return vectors
 

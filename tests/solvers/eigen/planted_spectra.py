@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from grdpg_gpu.backends.blocks import finish_product, widened
 from grdpg_gpu.backends.choice import get_backend
-from grdpg_gpu.backends.protocol import Pace
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.backends.protocol import SolverAdvice
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import eigenpairs
 from grdpg_gpu.solvers.operators import PLAIN, BlockOperator, Space, add_terms
 
@@ -18,14 +18,14 @@ NOISE = np.cos(np.linspace(0, np.pi, 1500))
 @dataclass
 class Diagonal:
     values: np.ndarray
-    chosen: Pace = field(default=Pace(2, 0.3))
+    chosen: SolverAdvice = field(default=SolverAdvice(2, 0.3))
 
     def __post_init__(self):
         self.space = Space(get_backend("cpu"), len(self.values), len(self.values))
         bound = abs(self.values).max()
         self.bounds = (0 if self.values.min() >= 0 else -bound, bound)
 
-    def pace(self, count):
+    def solver_advice(self, count):
         return self.chosen
 
     def apply(self, x, out, terms=PLAIN):
@@ -38,11 +38,11 @@ class Diagonal:
         return BlockOperator(apply, None)
 
 
-def check(values, count, pace, order="magnitude", seed=0):
-    wanted = Wanted(count, order, 1e-4)
-    found = eigenpairs(Diagonal(values, pace), wanted, seed=seed)
+def check(values, count, advice, order="magnitude", seed=0):
+    problem = Eigenproblem(count, order, 1e-4)
+    found = eigenpairs(Diagonal(values, advice), problem, seed=seed)
     assert_allclose(
-        wanted.keys(found.values), np.sort(wanted.keys(values))[::-1][:count], rtol=3e-4
+        problem.keys(found.values), np.sort(problem.keys(values))[::-1][:count], rtol=3e-4
     )
     residuals = np.linalg.norm(found.vectors * (values - found.values[:, None]), axis=1)
     assert (residuals <= 1e-4 * abs(found.values)).all()

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from grdpg_gpu.backends.protocol import Sparse
 from grdpg_gpu.embedding.matrices import GraphMatrix
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.singular import singular_triplets
 from grdpg_gpu.solvers.eigen.solve import eigenpairs
 from grdpg_gpu.solvers.operators import Space
@@ -44,8 +44,8 @@ def joined(backend, parts):
 def test_eigenpairs_match_dense(backend, solver, copies, count):
     one = block_graph([300 // copies] * 3, RATES, 20)[0]
     matrix = sp.csr_array(sp.block_diag([one] * copies))
-    wanted = Wanted(count, "magnitude", 1e-4)
-    found = on_ranks(3, lambda comm: eigenpairs(share_of(backend, matrix, comm), wanted))
+    problem = Eigenproblem(count, "magnitude", 1e-4)
+    found = on_ranks(3, lambda comm: eigenpairs(share_of(backend, matrix, comm), problem))
 
     assert count > 3 or found[0].convergence.method == solver
     exact = np.linalg.eigvalsh(matrix.toarray())

@@ -9,15 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends.blocks import finish_product, widened
-from grdpg_gpu.backends.protocol import Pace
+from grdpg_gpu.backends.protocol import SolverAdvice
 from grdpg_gpu.solvers.eigen.correction import CorrectedBlock
-from grdpg_gpu.solvers.eigen.problem import Wanted
+from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import eigenpairs
-from grdpg_gpu.solvers.operators import BlockOperator, Effort
+from grdpg_gpu.solvers.operators import BlockOperator, SolverState
 from tests.planted import block_graph
 from tests.solvers.eigen.planted_spectra import NOISE, Diagonal, check
 
-WIDE = Pace(16, 5, wide=True)
+WIDE = SolverAdvice(16, 5, wide=True)
 RATES = [[1, 9, 1], [9, 1, 1], [1, 1, 9]]
 
 
@@ -29,8 +29,8 @@ def wide(monkeypatch):
 @pytest.mark.parametrize(("degree", "center"), [(2, 0), (5, 0), (6, -0.5)])
 def test_the_correction_applies_a_chebyshev_polynomial_and_keeps_exact_residuals(degree, center):
     values = np.linspace(-2, 1.6, 200)
-    operator, effort = Diagonal(values), Effort(iter([1]), print)
-    block = CorrectedBlock(operator.space, operator.block_operator(16, float), 16, float, effort)
+    operator, state = Diagonal(values), SolverState(iter([1]), print)
+    block = CorrectedBlock(operator.space, operator.block_operator(16, float), 16, float, state)
     block.start_at_random()
     shifts = np.linspace(1.5, 2, 16)
     block.rotate(np.eye(16), shifts)
@@ -40,8 +40,8 @@ def test_the_correction_applies_a_chebyshev_polynomial_and_keeps_exact_residuals
     block.filter(degree, center, 1.5)
 
     assert_allclose(block.vectors, expected, atol=0.03 * max(1, abs(expected).max()))
-    assert_allclose(block.state[16:], (values - shifts[:, None]) * block.vectors, atol=1e-12)
-    assert effort.n_passes == 1 + degree
+    assert_allclose(block.stacked[16:], (values - shifts[:, None]) * block.vectors, atol=1e-12)
+    assert state.n_passes == 1 + degree
 
 
 @given(
@@ -61,7 +61,7 @@ def test_either_end_of_a_semidefinite_matrix(order):
 
 def test_every_copy_is_found_and_the_positive_ones_win_a_tie():
     values = np.concatenate([[3.0] * 5, [-2.0] * 4, [1.9999] * 4, NOISE])
-    found = eigenpairs(Diagonal(values, WIDE), Wanted(10, "magnitude", 1e-4))
+    found = eigenpairs(Diagonal(values, WIDE), Eigenproblem(10, "magnitude", 1e-4))
     assert found.convergence.method == "subspace"
     assert_allclose(found.values, [3] * 5 + [1.9999] * 4 + [-2], rtol=1e-5)
 
@@ -75,8 +75,8 @@ def test_one_value_behind_thousands_of_copies_is_not_missed(hidden):
 @pytest.mark.parametrize("outliers", [[], [5, -2, 1.05], [-1.04]])
 def test_all_values_above_a_floor_and_no_others(outliers, seed):
     values = np.concatenate([outliers, np.tile(NOISE, 4)])
-    wanted = Wanted(20, "magnitude", 1e-2, 1.02, 1.02, widest_tie=2e-3)
-    found = eigenpairs(Diagonal(values, WIDE), wanted, seed=seed)
+    problem = Eigenproblem(20, "magnitude", 1e-2, 1.02, 1.02, widest_tie=2e-3)
+    found = eigenpairs(Diagonal(values, WIDE), problem, seed=seed)
     assert found.convergence.method == "subspace"
     assert_allclose(found.values, outliers, rtol=1e-2)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from grdpg_gpu.backends import hashing
 from grdpg_gpu.backends.cpu.compiled.jit import kernel, tasks
-from grdpg_gpu.backends.protocol import Array, Entries, Sparse, Survey
+from grdpg_gpu.backends.protocol import Array, Entries, MatrixStatistics, Sparse
 from grdpg_gpu.parallel.threads import n_threads, share
 
 _mix, _pair, _uniform = kernel(hashing.mix), kernel(hashing.pair), kernel(hashing.uniform)
@@ -63,12 +63,12 @@ def _deal(
                 row, column = column, row
 
 
-def survey(matrix: Sparse) -> Survey:
+def matrix_statistics(matrix: Sparse) -> MatrixStatistics:
     n_tasks = -(-matrix.shape[0] // _TASK)
-    found = np.zeros((n_tasks, len(Survey._fields)), np.uint64)
+    found = np.zeros((n_tasks, len(MatrixStatistics._fields)), np.uint64)
     values = np.empty(0, np.float32) if matrix.values is None else matrix.values
     share(_survey, n_tasks, matrix.offsets, matrix.columns, values, matrix.shape[1], found)
-    return Survey(*found.sum(axis=0).tolist())
+    return MatrixStatistics(*found.sum(axis=0).tolist())
 
 
 @kernel

@@ -15,7 +15,15 @@ from grdpg_gpu.backends.assembly import transposed
 from grdpg_gpu.backends.blocks import ScaledRows
 from grdpg_gpu.backends.cpu.compiled.block_product import multiply_block
 from grdpg_gpu.backends.cpu.compiled.jit import kernel, load, spread, store, tasks, zeros
-from grdpg_gpu.backends.protocol import Array, Backend, BlockProduct, Fused, Layout, Pace, Sparse
+from grdpg_gpu.backends.protocol import (
+    Array,
+    Backend,
+    BlockProduct,
+    Layout,
+    ProductTerms,
+    SolverAdvice,
+    Sparse,
+)
 from grdpg_gpu.parallel.threads import n_threads, share
 
 _TILE_BYTES = 2**19  # of output per tile
@@ -63,17 +71,17 @@ class TiledLayout(Layout):
         if self._symmetric:
             return self._long_rows
         ones, counts = (np.ones((1, n), np.float32) for n in self.shape)
-        self._group(ones, counts, Fused(), True, np.empty(0, np.float32), np.empty(0, np.int64))
+        self._group(ones, counts, ProductTerms(), True, np.empty(0, np.float32), np.empty(0, np.int64))
         return np.flatnonzero(counts > _STAGE)
 
-    def pace(self, count: int) -> Pace:
+    def solver_advice(self, count: int) -> SolverAdvice:
         width = self._widest if count >= 24 else 2
-        return Pace(
+        return SolverAdvice(
             width,
             0.2 + 8 * width * min(self.shape) / (self.n_entries + 2 * width * max(self.shape)),
         )
 
-    def multiply(self, x: Array, out: Array, fused: Fused, *, transpose: bool = False) -> None:
+    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
         # Entries are in order of row, so the transpose reads x in order, and is the faster.
         transpose = transpose or self._symmetric
         if x.dtype not in self._values:
@@ -96,7 +104,7 @@ class TiledLayout(Layout):
         return partial(multiply_block, self._by_column if transpose else self._by_row)
 
     def _group(
-        self, x: Array, out: Array, fused: Fused, transpose: bool, values: Array, long: Array
+        self, x: Array, out: Array, fused: ProductTerms, transpose: bool, values: Array, long: Array
     ) -> None:
         width = 2 if len(x) <= 2 else 4
         size = width * x.shape[1] * x.itemsize
