@@ -122,12 +122,7 @@ def intruder_ranks(data: Path, n_runs: int, first_seed: int) -> None:
 def speed(path: Path, split: str, truth: Path | None, only: list[str] | None) -> None:
     ours = ["-m", "grdpg_gpu", "anomalies", path, "--format", "lanl-auth", "--split", split]
     commands = {way: ["-c", PYARROW, path, way] for way in ("open_csv", "read_csv")}
-    commands["anomalies"] = [
-        *ours,
-        "--backend",
-        "cpu",
-        *(["--truth", truth] if truth else []),
-    ]
+    commands["anomalies"] = [*ours, "--backend", "cpu", *(["--truth", truth] if truth else [])]
     for name in only or commands:
         started = time.perf_counter()
         process = subprocess.Popen([sys.executable, *commands[name]], stdout=subprocess.DEVNULL)

@@ -31,9 +31,7 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def together(
-    guard: Callable[[Any], AbstractContextManager[Any]] = nullcontext,
-) -> Iterator[Opener]:
+def together(guard: Callable[[Any], AbstractContextManager[Any]] = nullcontext) -> Iterator[Opener]:
     """Open files that take the places of their paths only once all of them are complete.
 
     ``guard`` is given the function that tidies up, for ends that skip ``finally``.

@@ -77,9 +77,8 @@ class PendingBackend:
             return self._gpu
         if not self._gpu_is_wanted and n_entries >= THREADED_FROM:
             self._gpu_is_wanted = gpu_ends_sooner(
-                self._choice, n_entries, started=probe.has_started(),
-                n_unread=n_entries - n_read,
-            )  # fmt: skip
+                self._choice, n_entries, started=probe.has_started(), n_unread=n_entries - n_read
+            )
             if self._gpu_is_wanted:
                 _start(probe.current_device())
         if self._gpu_is_wanted and not any(map(threading.Thread.is_alive, [*_starting.values()])):

@@ -91,7 +91,9 @@ class ProductTerms(NamedTuple):
     z: Array | None = None
     beta: float = 0.0
 
-    def in_groups(self, x: Array, out: Array, width: int) -> Iterator[tuple[Array, Array, ProductTerms]]:
+    def in_groups(
+        self, x: Array, out: Array, width: int
+    ) -> Iterator[tuple[Array, Array, ProductTerms]]:
         """Split a product into products of at most ``width`` vectors."""
         if 0 < len(x) <= width:
             yield x, out, self
@@ -152,7 +154,9 @@ class Layout(ABC):
         """Advise a solver that wants ``count`` eigenvectors."""
 
     @abstractmethod
-    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
+    def multiply(
+        self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
+    ) -> None:
         """Multiply any number of float32 or float64 vectors by the matrix or its transpose."""
 
     @abstractmethod
@@ -252,9 +256,15 @@ class Backend(ABC):
 
     @abstractmethod
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
+        self,
+        rows: Array,
+        columns: Array,
+        weights: Array | None,
+        held: range,
+        *,
+        mirror: bool,
         loops: bool,
-    ) -> Iterator[Entries]:  # fmt: skip
+    ) -> Iterator[Entries]:
         """Deal int32 edges into consecutive ranges of rows, each small enough to sort at once.
 
         ``mirror`` enters each edge in both directions. Loops are left out unless ``loops``, and

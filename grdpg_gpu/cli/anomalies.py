@@ -67,10 +67,19 @@ def anomalies(
     hosts = read_hosts(truth, inputs.encoding) if truth else None
     log = gg.read_events(inputs.edges, split=split, **directed_by_default(inputs.options()))
     result = gg.anomalies(
-        log, split, model=model, combiner=combiner, waiting_time=waiting_time, volume=volume,
-        calibrate=calibrate, randomized=randomized, n_components=n_components,
-        backend=inputs.backend, random_state=seed, date_order=inputs.date_order,
-    )  # fmt: skip
+        log,
+        split,
+        model=model,
+        combiner=combiner,
+        waiting_time=waiting_time,
+        volume=volume,
+        calibrate=calibrate,
+        randomized=randomized,
+        n_components=n_components,
+        backend=inputs.backend,
+        random_state=seed,
+        date_order=inputs.date_order,
+    )
     summary = _summary(log, result)
     if hosts is not None:
         _add_truth(summary, hosts, result)

@@ -54,9 +54,16 @@ def enterprise(
         check_path(path, [])
     outputs.check_more([], truth=truth)
     log = gg.sample_enterprise(
-        sources, targets, n_departments=departments, n_pairs=pairs, n_events=events, days=days,
-        n_intruders=intruders, reach=reach, random_state=seed,
-    )  # fmt: skip
+        sources,
+        targets,
+        n_departments=departments,
+        n_pairs=pairs,
+        n_events=events,
+        days=days,
+        n_intruders=intruders,
+        reach=reach,
+        random_state=seed,
+    )
     names = arrow.to_arrow(log.names)
 
     def columns(times: Any, *ends: Any) -> dict[str, Any]:

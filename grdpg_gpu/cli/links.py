@@ -62,10 +62,19 @@ def links(
     if pairs and given and doubtful:
         check_first_pair(pairs, given, [log.nodes, log.right_nodes if log.bipartite else log.nodes])
     result = gg.links(
-        saved or log, top=top, pairs=given, split=split, method=method, n_components=n_components,
-        matrix=matrix, k=k, backend=inputs.backend, random_state=seed, date_order=inputs.date_order,
+        saved or log,
+        top=top,
+        pairs=given,
+        split=split,
+        method=method,
+        n_components=n_components,
+        matrix=matrix,
+        k=k,
+        backend=inputs.backend,
+        random_state=seed,
+        date_order=inputs.date_order,
         symmetrize=inputs.symmetrize,
-    )  # fmt: skip
+    )
     summary = summarize(log, result.backend).add(
         f"Scored {counted(len(result.scores), 'pair')} by the {result.method} method on "
         f"{result.backend}.",

@@ -197,9 +197,13 @@ class Outputs:
                 check_table_path(path, inputs)
 
     def write(
-        self, columns: "Columns", summary: Summary, *, saving: "Embedding | None" = None,
+        self,
+        columns: "Columns",
+        summary: Summary,
+        *,
+        saving: "Embedding | None" = None,
         more: Mapping[Path, "Columns"] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """A Parquet file of the positions of the embedding ``saving`` can be loaded again."""
         from grdpg_gpu.cli.output import is_parquet, whole_table
 

@@ -74,9 +74,11 @@ def write_all(writers: Mapping[Path | None, Writer]) -> None:
 
 
 def table_writer(
-    parts: Iterable[Columns], n_rows: float, path: Path | None,
+    parts: Iterable[Columns],
+    n_rows: float,
+    path: Path | None,
     metadata: dict[str, bytes] | None = None,
-) -> Writer:  # fmt: skip
+) -> Writer:
     """Writes the parts of a table of about ``n_rows``, as CSV or Parquet by the path's suffix."""
     if is_parquet(path):
         return partial(write_row_groups, parts, metadata=metadata or {})

@@ -22,8 +22,7 @@ Blocks = Annotated[
     str, typer.Option(metavar="ROWS", help="The block matrix, as '0.2,0.6;0.6,0.3' or a CSV file.")
 ]
 Spread = Annotated[
-    float,
-    typer.Option(min=1, metavar="R", help="Draw degree factors log-uniformly from 1/R to 1."),
+    float, typer.Option(min=1, metavar="R", help="Draw degree factors log-uniformly from 1/R to 1.")
 ]
 Positions = Annotated[
     Path,

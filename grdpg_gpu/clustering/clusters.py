@@ -217,9 +217,17 @@ def _first_embedding(start: recipe.Start) -> Embedding:
         left, right = positions_of(graph, found, True, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
-        left, right, values, found.convergence, standing_alone(graph), matrix, found.order, True,
-        found.tau, tol,
-    )  # fmt: skip
+        left,
+        right,
+        values,
+        found.convergence,
+        standing_alone(graph),
+        matrix,
+        found.order,
+        True,
+        found.tau,
+        tol,
+    )
 
 
 def _embed(
@@ -313,9 +321,14 @@ def _mixture(
 
 
 def _result(
-    graph: Graph, found: Labelling, k: int, probabilities: list[Array], method: str,
-    notes: list[str], embedding: Any,
-) -> Clustering:  # fmt: skip
+    graph: Graph,
+    found: Labelling,
+    k: int,
+    probabilities: list[Array],
+    method: str,
+    notes: list[str],
+    embedding: Any,
+) -> Clustering:
     backend = graph.backend
     counts = np.zeros(k + 1, np.int64)
     for side in found.labels:

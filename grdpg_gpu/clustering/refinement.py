@@ -46,7 +46,9 @@ class BlockModel:
     def _count(self, view: _View, members: list[Array], out: Array) -> Array:
         """Put each node's neighbours per cluster in ``out``, and return each cluster's."""
         graph = self._graph
-        graph.multiply(members[view.other], out, ProductTerms(left=view.scale), transpose=view.transpose)
+        graph.multiply(
+            members[view.other], out, ProductTerms(left=view.scale), transpose=view.transpose
+        )
         return graph.spaces[view.side].inner(members[view.side], out)
 
     def tables(self, labels: list[Array]) -> list[np.ndarray]:

@@ -155,11 +155,20 @@ def anomalies(
     bounds = raw.by_source(mid_p_bound, combiner) if combiner in BOUNDS and not randomized else None
     order = np.lexsort((-scores.counts, log_p))
     return Anomalies(
-        log.nodes[scores.sources[order]], log_p[order], scores.counts[order],
-        None if expected is None else expected[order], is_new[scores.sources[order]],
-        None if bounds is None else bounds[order], _ranked_edges(whole, scores, order), time, model,
-        n_components, calibrate, chosen.name, tuple(notes),
-    )  # fmt: skip
+        log.nodes[scores.sources[order]],
+        log_p[order],
+        scores.counts[order],
+        None if expected is None else expected[order],
+        is_new[scores.sources[order]],
+        None if bounds is None else bounds[order],
+        _ranked_edges(whole, scores, order),
+        time,
+        model,
+        n_components,
+        calibrate,
+        chosen.name,
+        tuple(notes),
+    )
 
 
 def check_tests(model: str, combiner: str, extras: bool, n_components: int | None) -> None:

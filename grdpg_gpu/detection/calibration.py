@@ -61,7 +61,7 @@ class CalibratedTests:
     def draws(self, count: int) -> Any:
         return 0.5 if self.random is None else 1 - self.random.random(count)
 
-    def calibrated_on(self, training: History, end: float, duration: float) -> "Battery":
+    def calibrated_on(self, training: History, end: float, duration: float) -> "CalibratedTests":
         """Rehearse on the end of the training time: as long as the test, within reason."""
         latest = training.time_at(1 - min(0.3, 500 / len(training)))
         start = float(np.clip(end - duration, training.time_at(0.6), latest))

@@ -116,9 +116,18 @@ def embed(
         left, right = positions_of(graph, found, scaled, np.dtype(dtype))
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
     return Embedding(
-        left, right, values, found.convergence, standing_alone(graph), matrix, found.order, scaled,
-        found.tau, tol, tuple(notes),
-    )  # fmt: skip
+        left,
+        right,
+        values,
+        found.convergence,
+        standing_alone(graph),
+        matrix,
+        found.order,
+        scaled,
+        found.tau,
+        tol,
+        tuple(notes),
+    )
 
 
 def positions_of(

@@ -124,9 +124,14 @@ class History:
         """Unweighted, with numbered nodes."""
         right = np.arange(self.shape[1]) if self.origin.bipartite else None
         return Graph.from_indices(
-            self.rows, self.columns, None, np.arange(self.shape[0]), right,
-            directed=self.origin.directed, backend=self.backend,
-        )  # fmt: skip
+            self.rows,
+            self.columns,
+            None,
+            np.arange(self.shape[0]),
+            right,
+            directed=self.origin.directed,
+            backend=self.backend,
+        )
 
     @cached_property
     def taken(self) -> PairSet:

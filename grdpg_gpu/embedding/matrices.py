@@ -60,7 +60,9 @@ class GraphMatrix:
 
     def apply_transpose(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
         left, right, _ = self._factors_as(x.dtype)
-        fused = ProductTerms(terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta)
+        fused = ProductTerms(
+            terms.alpha, right, left, terms.own, None, terms.shift, terms.z, terms.beta
+        )
         multiply(self.layout, self.right_space, x, out, fused, transpose=True)
 
     def block_operator(

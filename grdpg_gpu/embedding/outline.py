@@ -43,17 +43,26 @@ class Outline(Graph):
 
     @classmethod
     def make(
-        cls, facts: dict[str, Any], names: tuple[Any, Any], degrees: tuple[np.ndarray, ...],
+        cls,
+        facts: dict[str, Any],
+        names: tuple[Any, Any],
+        degrees: tuple[np.ndarray, ...],
         backend: Backend,
-    ) -> Outline:  # fmt: skip
+    ) -> Outline:
         """From ``facts_of`` a graph."""
         weight, shape = facts["typical_weight"], (len(degrees[0]), len(degrees[-1]))
         absent: Any = _NoEntries(shape, None if weight is None else np.array([weight], float))
         return cls(
-            absent, backend, int(facts["n_edges"]), bool(facts["directed"]),
-            bool(facts["bipartite"]), int(facts["n_loops"]), tuple(facts["notes"]), names=names,
+            absent,
+            backend,
+            int(facts["n_edges"]),
+            bool(facts["directed"]),
+            bool(facts["bipartite"]),
+            int(facts["n_loops"]),
+            tuple(facts["notes"]),
+            names=names,
             host_degrees=degrees,
-        )  # fmt: skip
+        )
 
     @classmethod
     def of(cls, graph: Graph) -> Outline:

@@ -134,5 +134,7 @@ def _with_weights(graph: Graph, values: Array, name: str) -> Graph:
 
 
 def _with_entries(graph: Graph, matrix: Sparse, note: str) -> Graph:
-    n_edges = matrix.n_entries - (graph.backend.matrix_statistics(matrix).n_below if graph.symmetric else 0)
+    n_edges = matrix.n_entries - (
+        graph.backend.matrix_statistics(matrix).n_below if graph.symmetric else 0
+    )
     return replace(graph, adjacency=matrix, n_edges=n_edges, notes=(*graph.notes, note))

@@ -63,11 +63,18 @@ class Omnibus:
 
     def __init__(self, unfolded: Graph) -> None:
         self._layout, (self._n, size) = unfolded.layout, unfolded.adjacency.shape
-        self.space, self.solver_advice = Space(unfolded.backend, size, size), unfolded.layout.solver_advice
+        self.space, self.solver_advice = (
+            Space(unfolded.backend, size, size),
+            unfolded.layout.solver_advice,
+        )
         self.bounds, self.unit = (-2.0 * size, 2.0 * size), unfolded.layout.unit
 
     def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
-        xp, half, blocks = self.space.backend.xp, ProductTerms(terms.alpha / 2), (len(x), -1, self._n)
+        xp, half, blocks = (
+            self.space.backend.xp,
+            ProductTerms(terms.alpha / 2),
+            (len(x), -1, self._n),
+        )
         shared, own = xp.empty((len(x), self._n), x.dtype), xp.empty_like(x)
         self._layout.multiply(x, shared, half)
         self._layout.multiply(x.reshape(blocks).sum(axis=1), own, half, transpose=True)
@@ -166,11 +173,18 @@ def _of_log(
         return events, windows, starts
     # On the diagonal of one large graph, each window's pairs are mirrored by the usual rules.
     n, records = len(events.nodes), events.records
-    entries = Graph.from_indices(
-        records.rows + windows * n, records.columns + windows * n,
-        records.weights if events.weighted else None, np.arange(n * len(starts)),
-        symmetrize=options.get("symmetrize"), backend="cpu",
-    ).to_scipy().tocoo()  # fmt: skip
+    entries = (
+        Graph.from_indices(
+            records.rows + windows * n,
+            records.columns + windows * n,
+            records.weights if events.weighted else None,
+            np.arange(n * len(starts)),
+            symmetrize=options.get("symmetrize"),
+            backend="cpu",
+        )
+        .to_scipy()
+        .tocoo()
+    )
     windows, rows = np.divmod(entries.row, n)
     records = _entries(rows, entries.col % n, windows, entries.data)
     return replace(events, records=records), windows, starts

@@ -54,7 +54,10 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    n_local, advice = min(space.n_local for space in graph.spaces), graph.layout.solver_advice(count)
+    n_local, advice = (
+        min(space.n_local for space in graph.spaces),
+        graph.layout.solver_advice(count),
+    )
     need_bytes = memory_bytes(n_local, count, advice, np.dtype(dtype).itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
         operator = graph_matrix(graph, matrix, tau)
@@ -67,9 +70,12 @@ def spectrum(
             problem = Eigenproblem(count, order, tol, floor, floor or 0, widest_tie=tie)
             lowest = matrix.endswith("laplacian") and order == "smallest"
             values, vectors, next_value, record = eigenpairs(
-                operator, problem, dtype=dtype, seed=seed,
+                operator,
+                problem,
+                dtype=dtype,
+                seed=seed,
                 factored=factored(graph, operator) if lowest else None,
-            )  # fmt: skip
+            )
             right = None
         else:
             found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)

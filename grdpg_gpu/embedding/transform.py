@@ -109,9 +109,14 @@ def _partners(embedding: Embedding, as_targets: bool) -> Array:
 
 
 def _solve(
-    embedding: Embedding, new: Graph, wanted: np.ndarray, places: np.ndarray, as_targets: bool,
-    *, transpose: bool,
-) -> Array:  # fmt: skip
+    embedding: Embedding,
+    new: Graph,
+    wanted: np.ndarray,
+    places: np.ndarray,
+    as_targets: bool,
+    *,
+    transpose: bool,
+) -> Array:
     """Positions of the ``wanted`` rows of ``new``; ``places`` finds its columns among the known."""
     backend, xp, matrix = new.backend, new.backend.xp, embedding.matrix
     if matrix != "adjacency" and new.has_negative_weights:

@@ -19,9 +19,15 @@ def building_bytes(n_edges: int, weighted: bool) -> int:
 
 
 def from_names(
-    sources: Any, targets: Any, weights: Any, *, directed: bool, bipartite: bool,
-    symmetrize: str | None, backend: str | Backend,
-) -> dict[str, Any]:  # fmt: skip
+    sources: Any,
+    targets: Any,
+    weights: Any,
+    *,
+    directed: bool,
+    bipartite: bool,
+    symmetrize: str | None,
+    backend: str | Backend,
+) -> dict[str, Any]:
     checks.check_lengths(sources, targets, weights)
     on_device = is_on_device(sources)
     chosen = get_backend(backend, len(sources) * (1 if directed or bipartite else 2), data=sources)
@@ -53,9 +59,14 @@ def from_names(
 
 
 def from_positions(
-    edges: list[Any], nodes: Array, right_nodes: Array | None, *, directed: bool,
-    symmetrize: str | None, backend: str | Backend,
-) -> dict[str, Any]:  # fmt: skip
+    edges: list[Any],
+    nodes: Array,
+    right_nodes: Array | None,
+    *,
+    directed: bool,
+    symmetrize: str | None,
+    backend: str | Backend,
+) -> dict[str, Any]:
     """``edges`` has the rows, the columns and the weights or None."""
     names = [nodes] if right_nodes is None else [nodes, right_nodes]
     shape, on_device = (len(names[0]), len(names[-1])), is_on_device(edges[0])
@@ -67,9 +78,14 @@ def from_positions(
 
 
 def assembled(
-    backend: Backend, comm: Communicator, edges: list[Any], shape: tuple[int, int],
-    names: list[Array | None], directed: bool, symmetrize: str | None,
-) -> dict[str, Any]:  # fmt: skip
+    backend: Backend,
+    comm: Communicator,
+    edges: list[Any],
+    shape: tuple[int, int],
+    names: list[Array | None],
+    directed: bool,
+    symmetrize: str | None,
+) -> dict[str, Any]:
     """Each process has some rows, columns and weights in ``edges``, which is emptied.
 
     ``names`` has two sides if the graph is bipartite.
@@ -83,9 +99,15 @@ def assembled(
     edges[2] = None if edges[2] is None else _finite_weights(holder, edges[2])
     n_loops = 0 if bipartite else int(holder.xp.count_nonzero(edges[0] == edges[1]))
     adjacency, held = assemble_shares(
-        backend, comm, edges, shape, mirror=symmetric, loops=bipartite, symmetrize=symmetrize,
+        backend,
+        comm,
+        edges,
+        shape,
+        mirror=symmetric,
+        loops=bipartite,
+        symmetrize=symmetrize,
         name=checks.namer(names[0]),
-    )  # fmt: skip
+    )
     return {
         "adjacency": adjacency,
         "backend": backend,

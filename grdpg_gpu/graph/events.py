@@ -71,9 +71,14 @@ class Events:
 
     @classmethod
     def from_edges(
-        cls, sources: Any, targets: Any, times: Any, *, directed: bool = True,
+        cls,
+        sources: Any,
+        targets: Any,
+        times: Any,
+        *,
+        directed: bool = True,
         bipartite: bool = False,
-    ) -> Events:  # fmt: skip
+    ) -> Events:
         """Take the names at the two ends of each event, and its time as a number.
 
         >>> Events.from_edges(["a", "a", "b"], ["b", "b", "c"], [1, 5, 3])
@@ -156,9 +161,15 @@ class Events:
         """The graph with an edge for each pair."""
         records = self.records
         graph = Graph.from_indices(
-            records.rows, records.columns, records.weights if self.weighted else None, self.nodes,
-            self.right_nodes, directed=self.directed, symmetrize=symmetrize, backend=backend,
-        )  # fmt: skip
+            records.rows,
+            records.columns,
+            records.weights if self.weighted else None,
+            self.nodes,
+            self.right_nodes,
+            directed=self.directed,
+            symmetrize=symmetrize,
+            backend=backend,
+        )
         return replace(graph, n_loops=self.n_loops, notes=self.notes)
 
     def spell(self, time: float) -> str:

@@ -73,9 +73,14 @@ class Graph:
         proxied = is_proxy(sources)
         sources, targets, weights = (native(behind_proxy(x)) for x in (sources, targets, weights))
         fields = from_names(
-            sources, targets, weights, directed=directed, bipartite=bipartite,
-            symmetrize=symmetrize, backend=backend,
-        )  # fmt: skip
+            sources,
+            targets,
+            weights,
+            directed=directed,
+            bipartite=bipartite,
+            symmetrize=symmetrize,
+            backend=backend,
+        )
         return Graph(**fields).with_host_results() if proxied else Graph(**fields)
 
     @classmethod
@@ -98,9 +103,13 @@ class Graph:
         checks.check_indices(rows, len(nodes))
         checks.check_indices(columns, len(nodes if right_nodes is None else right_nodes))
         fields = from_positions(
-            [rows, columns, weights], nodes, right_nodes, directed=directed,
-            symmetrize=symmetrize, backend=backend,
-        )  # fmt: skip
+            [rows, columns, weights],
+            nodes,
+            right_nodes,
+            directed=directed,
+            symmetrize=symmetrize,
+            backend=backend,
+        )
         return Graph(**fields)
 
     @classmethod
@@ -120,9 +129,13 @@ class Graph:
         rounding. It is bipartite if not square. A matrix on a GPU is not copied.
         """
         fields = from_matrix(
-            native(matrix), directed=directed, bipartite=bipartite, symmetrize=symmetrize,
-            nodes=native(nodes), backend=backend,
-        )  # fmt: skip
+            native(matrix),
+            directed=directed,
+            bipartite=bipartite,
+            symmetrize=symmetrize,
+            nodes=native(nodes),
+            backend=backend,
+        )
         return Graph(**fields)
 
     @property
@@ -194,7 +207,9 @@ class Graph:
                 largest = max(self.extreme_weight(max), -self.extreme_weight(min))
             return self.backend.layout(rows, symmetric=False, largest=largest)
 
-    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
+    def multiply(
+        self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
+    ) -> None:
         """Multiply this process's part of some vectors by the adjacency over ``layout.unit``."""
         multiply(
             self.layout,

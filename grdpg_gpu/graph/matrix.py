@@ -13,9 +13,14 @@ from grdpg_gpu.graph import checks
 
 
 def from_matrix(
-    matrix: Any, *, directed: bool | None, bipartite: bool, symmetrize: str | None, nodes: Any,
+    matrix: Any,
+    *,
+    directed: bool | None,
+    bipartite: bool,
+    symmetrize: str | None,
+    nodes: Any,
     backend: str | Backend,
-) -> dict[str, Any]:  # fmt: skip
+) -> dict[str, Any]:
     chosen, adjacency, found = _read(matrix, backend, bipartite)
     if nodes is not None and len(nodes) != adjacency.shape[0]:
         raise InputError(f"There are {len(nodes):,} names for {adjacency.shape[0]:,} rows.")
@@ -45,7 +50,9 @@ def from_matrix(
     return fields | {"directed": True}
 
 
-def _read(matrix: Any, choice: str | Backend, bipartite: bool) -> tuple[Backend, Sparse, MatrixStatistics]:
+def _read(
+    matrix: Any, choice: str | Backend, bipartite: bool
+) -> tuple[Backend, Sparse, MatrixStatistics]:
     """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)

@@ -49,9 +49,15 @@ def _fingerprint(backend: Backend, matrix: Sparse) -> tuple[int, ...]:
 
 
 def assemble_shares(
-    backend: Backend, comm: Communicator, edges: list[Array], shape: tuple[int, int], *,
-    mirror: bool, held: range | None = None, **options: Any,
-) -> tuple[Sparse, range | None]:  # fmt: skip
+    backend: Backend,
+    comm: Communicator,
+    edges: list[Array],
+    shape: tuple[int, int],
+    *,
+    mirror: bool,
+    held: range | None = None,
+    **options: Any,
+) -> tuple[Sparse, range | None]:
     """``assemble`` the rows, columns and weights (or None) that the processes have between them.
 
     Empties ``edges``, to free them early. Returns this process's matrix, and the rows it holds:

@@ -73,9 +73,13 @@ class _Pieces(NamedTuple):
 
 
 def draw_edges(
-    backend: Backend, tables: Iterable[Cells], order: np.ndarray | None, chances: Chances | None,
-    directed: bool, seed: int,
-) -> Iterator[tuple[Array, Array]]:  # fmt: skip
+    backend: Backend,
+    tables: Iterable[Cells],
+    order: np.ndarray | None,
+    chances: Chances | None,
+    directed: bool,
+    seed: int,
+) -> Iterator[tuple[Array, Array]]:
     """Yield batches of int32 sources and targets, each pair at most once.
 
     The cells' ranges are of ``order``, if given. Without ``chances``, the bounds are exact.
@@ -150,9 +154,11 @@ def _advance(
     before = np.append(0, totals[:-1])
     places += each(pieces.start - 1 - before)
     rest = _Pieces(
-        cells, pieces.start + (totals - before), pieces.stop,
+        cells,
+        pieces.start + (totals - before),
+        pieces.stop,
         pieces.state + counts.astype(np.uint64) * _STEP,
-    )  # fmt: skip
+    )
 
     inside = places < each(pieces.stop)
     places, owner = places[inside], None if owner is None else owner[inside]

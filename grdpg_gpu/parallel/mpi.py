@@ -154,12 +154,14 @@ class MpiCommunicator(Communicator):
         if any(is_on_device(vector) for _, vector in sends[:1] + receipts[:1]):
             self._nccl.move(sends, receipts)
             return
-        self._wait([
-            post(vector.view(np.uint8)[start : start + _MESSAGE_BYTES], peer)
-            for post, side in ((self._comm.Irecv, receipts), (self._comm.Isend, sends))
-            for peer, vector in side
-            for start in range(0, vector.nbytes, _MESSAGE_BYTES)
-        ])  # fmt: skip
+        self._wait(
+            [
+                post(vector.view(np.uint8)[start : start + _MESSAGE_BYTES], peer)
+                for post, side in ((self._comm.Irecv, receipts), (self._comm.Isend, sends))
+                for peer, vector in side
+                for start in range(0, vector.nbytes, _MESSAGE_BYTES)
+            ]
+        )
 
     def _wait(self, requests: list[Any], *, may_sleep: bool = False) -> None:
         """MPI's own wait spins, which starves the awaited process where the two share a core."""

@@ -56,8 +56,16 @@ def scree(graph: Any, *, random_state: int = 0, ax: Axes | None = None) -> Axes:
     kind = "Eigenvalue" if found.signed else "Singular value"
     ax.set(xlabel="Dimension", ylabel=f"{kind} of the {found.matrix} matrix")
     ax.set_xlim(0.4, len(values) + 0.6)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, fontsize="small", frameon=False,
-              columnspacing=1, handletextpad=0.3, borderaxespad=0)  # fmt: skip
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=4,
+        fontsize="small",
+        frameon=False,
+        columnspacing=1,
+        handletextpad=0.3,
+        borderaxespad=0,
+    )
     return ax
 
 

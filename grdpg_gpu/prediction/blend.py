@@ -186,9 +186,12 @@ def labelled(
 
 
 def _fitted_weights(
-    evidence: PairFeatures, rows: Array, columns: Array, appeared: Array,
+    evidence: PairFeatures,
+    rows: Array,
+    columns: Array,
+    appeared: Array,
     totals: tuple[float, float],
-) -> dict[str, float]:  # fmt: skip
+) -> dict[str, float]:
     backend = evidence.history.backend
     table, n_appeared = evidence.table(rows, columns), int(appeared.sum())
     features = backend.xp.stack(list(table.values()))

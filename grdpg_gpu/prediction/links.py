@@ -198,9 +198,13 @@ def _given(result: Links, history: History, n_components: int | None, pairs: Any
     apart = (rows != columns) | unknown | history.origin.bipartite
     scores = history.output(_chances(logits) * (sends[rows] & receives[columns] & apart))
     return replace(
-        result, sources=pairs[0], targets=pairs[1], scores=scores, weights=blend.weights,
+        result,
+        sources=pairs[0],
+        targets=pairs[1],
+        scores=scores,
+        weights=blend.weights,
         notes=_note_on(unknown),
-    )  # fmt: skip
+    )
 
 
 def _given_bare(embedding: Embedding, pairs: Any) -> Links:

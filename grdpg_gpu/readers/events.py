@@ -20,13 +20,7 @@ from grdpg_gpu.graph.integers import index_integers
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, find_column, simplify
 from grdpg_gpu.readers.edges import EdgeRows, first_table, look_alikes, read_tables
-from grdpg_gpu.readers.files import (
-    TextFile,
-    describe,
-    format_suffix,
-    list_files,
-    shares_of,
-)
+from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files, shares_of
 from grdpg_gpu.readers.formats import logs
 from grdpg_gpu.readers.formats.frames import device_frame_head
 from grdpg_gpu.readers.formats.logs import MISSING, is_zeek_head, open_log

@@ -20,8 +20,18 @@ from grdpg_gpu.readers.text.delimited import Head, open_text, split_head
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WHOLE_GRAPHS = (".npz", ".mtx", *network_files.FORMATS)
 _UNREAD = (
-    ".xlsx", ".xls", ".ods", ".gexf", ".json", ".npy", ".mat", ".pkl", ".tar", ".tgz", ".adjlist"
-)  # fmt: skip
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".gexf",
+    ".json",
+    ".npy",
+    ".mat",
+    ".pkl",
+    ".tar",
+    ".tgz",
+    ".adjlist",
+)
 OTHER_SUFFIXES = (*_WHOLE_GRAPHS, *_UNREAD)
 """Those that promise something other than a table of text or Parquet."""
 

@@ -28,10 +28,12 @@ def read_positions(path: Path) -> np.ndarray:
     marks = [marks_of(table.samples[at], None, table.delimiter) for at in columns]
 
     def convert(batch: Batch) -> np.ndarray:
-        return np.column_stack([
-            to_numbers(cells, batch.where, what=f"coordinate x{axis}", **mark)
-            for cells, axis, mark in zip(batch.columns, axes, marks, strict=True)
-        ])  # fmt: skip
+        return np.column_stack(
+            [
+                to_numbers(cells, batch.where, what=f"coordinate x{axis}", **mark)
+                for cells, axis, mark in zip(batch.columns, axes, marks, strict=True)
+            ]
+        )
 
     positions = np.concatenate([np.zeros((0, len(axes))), *table.batches(columns, convert)])
     if not len(positions):

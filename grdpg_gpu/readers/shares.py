@@ -61,11 +61,13 @@ def own_tables(
         portions.append(_Portion(start, stop, size))
         position += size
     cut = {n: open_table(paths[n]) for n, p in enumerate(portions) if 0 < p.stop - p.start < p.size}
-    scans = comm.allgather({
-        number: _scan(table.file, portions[number])
-        for number, table in cut.items()
-        if isinstance(table, TextTable) and table.file.is_plain
-    })  # fmt: skip
+    scans = comm.allgather(
+        {
+            number: _scan(table.file, portions[number])
+            for number, table in cut.items()
+            if isinstance(table, TextTable) and table.file.is_plain
+        }
+    )
     begun = False
     for number, (path, portion) in enumerate(zip(paths, portions, strict=True)):
         table = None

@@ -179,9 +179,13 @@ def _kmeans_starts(
 
 
 def _iterate(
-    backend: Backend, cloud: Cloud, forms: np.ndarray, spread: _Spread, phase: _Phase,
+    backend: Backend,
+    cloud: Cloud,
+    forms: np.ndarray,
+    spread: _Spread,
+    phase: _Phase,
     comm: Communicator,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+) -> tuple[np.ndarray, np.ndarray]:
     """EM on several mixtures at once. Returns them, and their log-likelihoods per point."""
     previous = means = np.full(len(forms), -np.inf)
     for _ in range(phase.n_steps):

@@ -100,9 +100,15 @@ def add_terms(terms: ProductTerms, product: Array) -> Array:
 
 
 def multiply(
-    layout: Layout, columns: Space, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False,
+    layout: Layout,
+    columns: Space,
+    x: Array,
+    out: Array,
+    fused: ProductTerms,
+    *,
+    transpose: bool = False,
     symmetric: bool = False,
-) -> None:  # fmt: skip
+) -> None:
     """Multiply by a matrix, or its transpose, whose ``layout`` has this process's rows.
 
     ``x`` and ``out`` are this process's parts. Factors cover its rows, but all the columns.

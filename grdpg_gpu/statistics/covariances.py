@@ -12,14 +12,7 @@ from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import (
-    checked,
-    checked_signs,
-    cross,
-    each_chunk,
-    home,
-    pair_products,
-)
+from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, each_chunk, home, pair_products
 from grdpg_gpu.geometry.canonical import full_frame
 from grdpg_gpu.statistics.alignment import signs_of
 from grdpg_gpu.statistics.sampling_error import Noise

@@ -127,9 +127,14 @@ def memberships(
             vertices = vertices / np.sqrt(degrees + (embedding.tau or 0))[:, None]
         vertices, blocks = (graph.output(graph.backend.asarray(a)) for a in (vertices, blocks))
         return Memberships(
-            graph.output(weights), vertices, blocks, factors, n_unreached, embedding,
+            graph.output(weights),
+            vertices,
+            blocks,
+            factors,
+            n_unreached,
+            embedding,
             (*notes, *noise.notes),
-        )  # fmt: skip
+        )
 
 
 def _embedding(

@@ -51,7 +51,9 @@ def test_product_with_every_fused_term(backend, dtype, count, weighted, offset_t
     expected = 0.5 * (left * (matrix @ (x * right).T).T + diagonal * own) - 3 * own + 2 * z
 
     x, left, right, own, diagonal, z = (backend.asarray(array.copy()) for array in host)
-    layout.multiply(x, z, ProductTerms(0.5, left, right, own, diagonal, -3, z, 2), transpose=transpose)
+    layout.multiply(
+        x, z, ProductTerms(0.5, left, right, own, diagonal, -3, z, 2), transpose=transpose
+    )
     assert_close(backend, z, expected, dtype)
 
     out = backend.xp.full((count, n_out), np.nan, dtype)
@@ -81,7 +83,9 @@ def test_a_row_of_millions_is_summed_accurately(backend, transpose):
     row = sp.csr_array((np.ones(n), np.arange(n), [0, n]), (1, n))
     layout = backend.layout(place(backend, row.T.tocsr() if transpose else row), symmetric=False)
     out = backend.xp.empty((1, 1), np.float32)
-    layout.multiply(backend.xp.full((1, n), 0.1, np.float32), out, ProductTerms(), transpose=transpose)
+    layout.multiply(
+        backend.xp.full((1, n), 0.1, np.float32), out, ProductTerms(), transpose=transpose
+    )
     assert_allclose(backend.to_host(out), 0.1 * n, rtol=2e-5)
     tenths = backend.xp.full((1, n), 0.1, np.float32)
     assert_allclose(backend.to_host(backend.inner(tenths, tenths)), 0.01 * n, rtol=5e-6)
@@ -147,7 +151,9 @@ def test_survey_counts_each_fault(backend, dtype, offset_type):
     assert found.n_not_one == matrix.nnz - 1
     matrix.data[4] = 2
     plain = PlainBackend()
-    assert backend.matrix_statistics(place(backend, matrix, offset_type)) == plain.matrix_statistics(place(plain, matrix))
+    assert backend.matrix_statistics(
+        place(backend, matrix, offset_type)
+    ) == plain.matrix_statistics(place(plain, matrix))
 
 
 def test_survey_tells_asymmetric_values_from_an_asymmetric_pattern(backend):

@@ -60,7 +60,9 @@ class PlainLayout(Layout):
     def solver_advice(self, count: int) -> SolverAdvice:
         return SolverAdvice(2 if count < 8 else 4, 2.0)
 
-    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
+    def multiply(
+        self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
+    ) -> None:
         matrix = self._transposed if transpose else self._pieces
         x = x if fused.right is None else x * fused.right
         # SciPy's product with a few vectors at once is slower than with each in turn.
@@ -135,9 +137,15 @@ class PlainBackend(Backend):
         return found
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
+        self,
+        rows: Array,
+        columns: Array,
+        weights: Array | None,
+        held: range,
+        *,
+        mirror: bool,
         loops: bool,
-    ) -> Iterator[Entries]:  # fmt: skip
+    ) -> Iterator[Entries]:
         kept = slice(None) if loops else rows != columns
         rows, columns = rows[kept].astype(np.int64), columns[kept].astype(np.int64)
         keys = rows << 32 | columns << 1

@@ -34,9 +34,15 @@ class ThreadedBackend(PlainBackend):
         return ordered_map(function, items)
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
+        self,
+        rows: Array,
+        columns: Array,
+        weights: Array | None,
+        held: range,
+        *,
+        mirror: bool,
         loops: bool,
-    ) -> Iterator[Entries]:  # fmt: skip
+    ) -> Iterator[Entries]:
         return edges.partition(rows, columns, weights, held, mirror, loops)
 
     def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:

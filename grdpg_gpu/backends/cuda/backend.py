@@ -100,9 +100,15 @@ class CudaBackend(Backend):
         return HashInterner()
 
     def partition(
-        self, rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool,
+        self,
+        rows: Array,
+        columns: Array,
+        weights: Array | None,
+        held: range,
+        *,
+        mirror: bool,
         loops: bool,
-    ) -> Iterator[Entries]:  # fmt: skip
+    ) -> Iterator[Entries]:
         return edges.partition(rows, columns, weights, held, mirror, loops)
 
     def run_sums(self, values: Array, offsets: Array) -> Array:
@@ -128,9 +134,19 @@ class CudaBackend(Backend):
         n_chunks = -(-n // length)
         partial, out = cupy.empty((p, q, n_chunks), a.dtype), cupy.empty((p, q))
         launch(
-            "vectors.cu", "inner", (a.dtype, across), blocks_for(n_chunks * n_tiles * WARP),
-            a, np.int32(p), b, np.int32(q), n, length, n_chunks, partial,
-        )  # fmt: skip
+            "vectors.cu",
+            "inner",
+            (a.dtype, across),
+            blocks_for(n_chunks * n_tiles * WARP),
+            a,
+            np.int32(p),
+            b,
+            np.int32(q),
+            n,
+            length,
+            n_chunks,
+            partial,
+        )
         launch(
             "vectors.cu",
             "add_chunks",
@@ -155,10 +171,18 @@ class CudaBackend(Backend):
         elif q:
             n_held = max(4, 1 << (q - 1).bit_length())
             launch(
-                "vectors.cu", "combine", (out.dtype, n_held), blocks_for(n),
-                self.asarray(weights, np.float64), basis, np.int32(p), out, np.int32(q), n,
+                "vectors.cu",
+                "combine",
+                (out.dtype, n_held),
+                blocks_for(n),
+                self.asarray(weights, np.float64),
+                basis,
+                np.int32(p),
+                out,
+                np.int32(q),
+                n,
                 np.int32(subtract),
-            )  # fmt: skip
+            )
 
     def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
         n, width = block.shape
@@ -192,8 +216,16 @@ class CudaBackend(Backend):
     def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
         out = cupy.empty(len(rows))
         launch(
-            "vectors.cu", "pair_scores", (left.dtype,), blocks_for(8 * len(rows)),
-            left, right, np.int32(left.shape[1]), self.asarray(rows, np.int64),
-            self.asarray(columns, np.int64), len(rows), out,
-        )  # fmt: skip
+            "vectors.cu",
+            "pair_scores",
+            (left.dtype,),
+            blocks_for(8 * len(rows)),
+            left,
+            right,
+            np.int32(left.shape[1]),
+            self.asarray(rows, np.int64),
+            self.asarray(columns, np.int64),
+            len(rows),
+            out,
+        )
         return out

@@ -56,9 +56,18 @@ def matrix_statistics(matrix: Sparse) -> MatrixStatistics:
     tally = cupy.zeros(len(MatrixStatistics._fields), np.uint64)
     dtype = _value_type(matrix.values)
     launch(
-        "edges.cu", "matrix_statistics", (dtype, matrix.offsets.dtype), blocks_for(n_runs * WARP),
-        matrix.offsets, matrix.columns, matrix.values, *matrix.shape, matrix.n_entries, run, tally,
-    )  # fmt: skip
+        "edges.cu",
+        "matrix_statistics",
+        (dtype, matrix.offsets.dtype),
+        blocks_for(n_runs * WARP),
+        matrix.offsets,
+        matrix.columns,
+        matrix.values,
+        *matrix.shape,
+        matrix.n_entries,
+        run,
+        tally,
+    )
     return MatrixStatistics(*tally.get().tolist())
 
 
@@ -66,10 +75,19 @@ def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
     n_runs, run = _runs(matrix.n_entries)
     out = cupy.empty(matrix.n_entries, np.float32)
     launch(
-        "edges.cu", "entry_random", (matrix.offsets.dtype,), blocks_for(n_runs * WARP),
-        matrix.offsets, matrix.columns, matrix.shape[0], matrix.n_entries, run, np.uint64(key),
-        np.int32(symmetric), out,
-    )  # fmt: skip
+        "edges.cu",
+        "entry_random",
+        (matrix.offsets.dtype,),
+        blocks_for(n_runs * WARP),
+        matrix.offsets,
+        matrix.columns,
+        matrix.shape[0],
+        matrix.n_entries,
+        run,
+        np.uint64(key),
+        np.int32(symmetric),
+        out,
+    )
     return out
 
 

@@ -26,10 +26,22 @@ class CudaPoints(PointOps):
         out = cupy.zeros(n_gains + n_runs * n_parts, np.uint64)
         gains, costs = out[:n_gains], out[n_gains:].view(np.float64)
         launch(
-            "kmeans.cu", "reassign", (), n_runs * n_parts, cloud.coordinates, cloud.weights,
-            cupy.asarray(grouped_centres(centres, _GROUP)), labels, gains, costs, n, d, k, n_parts,
+            "kmeans.cu",
+            "reassign",
+            (),
+            n_runs * n_parts,
+            cloud.coordinates,
+            cloud.weights,
+            cupy.asarray(grouped_centres(centres, _GROUP)),
+            labels,
+            gains,
+            costs,
+            n,
+            d,
+            k,
+            n_parts,
             scale,
-        )  # fmt: skip
+        )
         gains, costs = np.split(out.get(), [n_gains])
         return (
             gains.view(np.int64).reshape(n_runs, k, d + 1) / scale,

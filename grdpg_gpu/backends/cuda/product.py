@@ -110,7 +110,9 @@ class CudaLayout(Layout):
 
     def solver_advice(self, count: int) -> SolverAdvice:
         overhead = min(1 + _WAIT_ENTRIES / max(self.n_entries, 1), 5)
-        return SolverAdvice(8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead, True)
+        return SolverAdvice(
+            8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead, True
+        )
 
     @cached_property
     def _by_row(self) -> DeviceRows:
@@ -122,7 +124,9 @@ class CudaLayout(Layout):
             return self._by_row
         return DeviceRows(transposed(self._backend, self._matrix), self.unit)
 
-    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
+    def multiply(
+        self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
+    ) -> None:
         rows = self._by_column if transpose else self._by_row
         for group in fused.in_groups(x, out, PASS_BYTES // x.itemsize):
             rows.multiply(*group)

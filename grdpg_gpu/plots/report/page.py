@@ -35,9 +35,14 @@ def section(key: str, heading: str, *parts: Any) -> Html:
 
 
 def render(
-    title: str, read: Sequence[str], graph: Graph, clustering: Clustering, scree: overview.Scree,
-    more: Sequence[Html] = (), seed: int = 0,
-) -> str:  # fmt: skip
+    title: str,
+    read: Sequence[str],
+    graph: Graph,
+    clustering: Clustering,
+    scree: overview.Scree,
+    more: Sequence[Html] = (),
+    seed: int = 0,
+) -> str:
     """``read`` is a sentence on the input and then its notes; ``more`` are the last sections."""
     nodes = _Nodes(graph, clustering)
     head = [
@@ -75,12 +80,14 @@ class _Nodes:
 
     def spread(self) -> Html:
         hub, n_isolated = int(self.degrees.argmax()), int((self.degrees == 0).sum())
-        return join([
-            f"Edges at a node: {np.median(self.degrees):,.10g} at the median, and "
-            f"{self.degrees[hub]:,} at most, at node ",
-            names([self.names[hub].as_py()]),
-            f". Nodes without any: {n_isolated:,}." if n_isolated else ".",
-        ])  # fmt: skip
+        return join(
+            [
+                f"Edges at a node: {np.median(self.degrees):,.10g} at the median, and "
+                f"{self.degrees[hub]:,} at most, at node ",
+                names([self.names[hub].as_py()]),
+                f". Nodes without any: {n_isolated:,}." if n_isolated else ".",
+            ]
+        )
 
     def best_connected(self, rows: np.ndarray) -> Html:
         sides = np.split(rows, [np.searchsorted(rows, self.n_sources)])

@@ -37,10 +37,17 @@ def anomalies_section(found: Anomalies, log: Events) -> Html:
     for i in np.flatnonzero(found.n_new_edges)[:_N_ROWS]:
         targets = found.edges.targets[found.edges.ranks == i + 1][:_N_TARGETS].tolist()
         expected = "" if found.expected is None else f"{found.expected[i]:,.1f}"
-        rows.append([
-            i + 1, names([found.sources[i]]), _p_value(found.log_p_values[i]),
-            f"{found.n_new_edges[i]:,}", expected, "yes" * bool(found.is_new[i]), names(targets),
-        ])  # fmt: skip
+        rows.append(
+            [
+                i + 1,
+                names([found.sources[i]]),
+                _p_value(found.log_p_values[i]),
+                f"{found.n_new_edges[i]:,}",
+                expected,
+                "yes" * bool(found.is_new[i]),
+                names(targets),
+            ]
+        )
     about = (
         f"The model learned from the events before {log.spell(found.split)}, and ranks "
         f"{n_sources:,} sources by the new edges that they made afterwards. Under p = {_LEVEL}: "

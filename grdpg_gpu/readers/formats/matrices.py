@@ -30,9 +30,16 @@ _BANNER = re.compile(
 )
 _INDEX_ARRAYS = ("indices", "indptr", "row", "col", "coords", "offsets", "shape")
 _NPZ_FAULTS = (
-    ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError,
-    SyntaxError, TokenError, zipfile.BadZipFile,
-)  # fmt: skip
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+)
 _AS_TABLE = "If its rows are just edges, remove any line that is not one and name it .txt."
 
 

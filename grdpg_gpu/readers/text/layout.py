@@ -75,9 +75,14 @@ def _split_any_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
 
 
 def find_layout(
-    name: str, lines: list[str], *, header: bool | None, delimiter: str | None, asked: list[str],
+    name: str,
+    lines: list[str],
+    *,
+    header: bool | None,
+    delimiter: str | None,
+    asked: list[str],
     least_width: int = 2,
-) -> Layout | None:  # fmt: skip
+) -> Layout | None:
     """None if there are no rows. ``asked`` holds the headings that the options name."""
     unmarked = [*islice((x for x in lines if x.strip() and x[0] not in "#%"), _VOTING_ROWS)]
     numeric = len(unmarked) > 0 and all(map(_TWO_NUMBERS.match, unmarked[1:] or unmarked))

@@ -100,9 +100,11 @@ def to_numbers(
 
 
 def _as_people_write(
-    cells: pa.Array, mark: str | None, delimiter: str | None,
+    cells: pa.Array,
+    mark: str | None,
+    delimiter: str | None,
     refuse: Callable[[np.ndarray, str], None],
-) -> tuple[np.ndarray, str | None]:  # fmt: skip
+) -> tuple[np.ndarray, str | None]:
     """Numbers that Arrow cannot read, and their decimal mark, if it is given or any has one."""
     if mark is None and (marked := pc.match_substring_regex(cells, "[.,]")).true_count:
         mark = _decimal_mark(pc.unique(cells.filter(marked)).to_pylist())

@@ -68,9 +68,13 @@ class Periods(NamedTuple):
 
     @classmethod
     def of(
-        cls, since: Time | None, until: Time | None, split: Time | None, window: Duration | None,
+        cls,
+        since: Time | None,
+        until: Time | None,
+        split: Time | None,
+        window: Duration | None,
         order: str | None,
-    ) -> "Periods":  # fmt: skip
+    ) -> "Periods":
         start = -np.inf if since is None else to_time(since, "--since", order)
         end = np.inf if until is None else to_time(until, "--until", order)
         if start >= end:

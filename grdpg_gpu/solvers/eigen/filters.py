@@ -36,7 +36,9 @@ class Chebyshev:
             alpha = (1 if older is None else 2) / self.radius
             own = newer if self.center else None
             operator.apply(
-                newer, target, ProductTerms(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1)
+                newer,
+                target,
+                ProductTerms(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1),
             )
             older, newer = newer, target
             if self.purge_every and step % self.purge_every == 0 and step < self.degree:

@@ -44,9 +44,14 @@ class Lanczos:
     """
 
     def __init__(
-        self, operator: Operator, problem: Eigenproblem, dtype: type, advice: SolverAdvice, state: SolverState,
+        self,
+        operator: Operator,
+        problem: Eigenproblem,
+        dtype: type,
+        advice: SolverAdvice,
+        state: SolverState,
         known: Pairs | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self._operator, self._problem, self._dtype = operator, problem, dtype
         self._advice, self._state = advice, state
         space = operator.space

@@ -20,7 +20,11 @@ def unconverged(pairs: Pairs, problem: Eigenproblem, state: SolverState) -> np.n
 
 
 def iterate(
-    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState, guesses: Array | None = None
+    operator: Operator,
+    problem: Eigenproblem,
+    dtype: type,
+    state: SolverState,
+    guesses: Array | None = None,
 ) -> Pairs:
     """Run Lanczos; while the pairs fall short, go on from them with more precision or more care."""
     aim, advice = problem, operator.solver_advice(problem.count)
@@ -42,7 +46,9 @@ def iterate(
         guesses = pairs.vectors.astype(dtype)
 
 
-def _add_copies(operator: Operator, problem: Eigenproblem, pairs: Pairs, state: SolverState) -> Pairs:
+def _add_copies(
+    operator: Operator, problem: Eigenproblem, pairs: Pairs, state: SolverState
+) -> Pairs:
     """A block finds no more copies of an eigenvalue than its width. Where it did, look for more."""
     space, latest = operator.space, pairs
     while len(pairs.values) < space.n and state.n_steps < lanczos.MAX_STEPS:
@@ -60,13 +66,17 @@ def _add_copies(operator: Operator, problem: Eigenproblem, pairs: Pairs, state: 
         if not len(repeated):
             break
         floor = (
-            keys[-1] + problem.tol * abs(keys[-1]) / 2 if len(keys) == problem.count else problem.floor
+            keys[-1] + problem.tol * abs(keys[-1]) / 2
+            if len(keys) == problem.count
+            else problem.floor
         )
         n_places = problem.count - int((keys >= problem.keys(repeated).max()).sum())
         search = replace(
-            problem, count=min(max(n_places, 1), space.n - len(keys)), floor=floor,
+            problem,
+            count=min(max(n_places, 1), space.n - len(keys)),
+            floor=floor,
             sought=float(problem.keys(repeated).min()),
-        )  # fmt: skip
+        )
         width = latest.width if latest is pairs else min(2 * latest.width, _MAX_WIDTH)
         advice = operator.solver_advice(problem.count)._replace(width=width)
         latest = Lanczos(operator, search, pairs.vectors.dtype.type, advice, state, pairs).run()
@@ -76,7 +86,9 @@ def _add_copies(operator: Operator, problem: Eigenproblem, pairs: Pairs, state: 
     return pairs
 
 
-def _merge(operator: Operator, problem: Eigenproblem, old: Pairs, new: Pairs, state: SolverState) -> Pairs:
+def _merge(
+    operator: Operator, problem: Eigenproblem, old: Pairs, new: Pairs, state: SolverState
+) -> Pairs:
     """Return the best pairs in the span of both sets."""
     space, backend = operator.space, operator.space.backend
     vectors = backend.xp.concatenate([old.vectors, new.vectors])

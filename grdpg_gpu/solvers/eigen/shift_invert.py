@@ -81,9 +81,13 @@ def _factor(space: Space, matrix: "csc_array", shift: float, norm: float) -> _In
     try:
         # Minimum degree fills less than this order, but takes quadratic time over a hub.
         factors = spilu(
-            shifted, drop_tol=0, fill_factor=MOST_FILL, permc_spec="COLAMD", diag_pivot_thresh=0,
+            shifted,
+            drop_tol=0,
+            fill_factor=MOST_FILL,
+            permc_spec="COLAMD",
+            diag_pivot_thresh=0,
             options={"SymmetricMode": True},
-        )  # fmt: skip
+        )
     except (MemoryError, RuntimeError):
         return None
     probe = np.random.default_rng(0).normal(size=space.n)
@@ -105,6 +109,8 @@ def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, state: Solve
     order = np.argsort(values, kind="stable")
     following = inverse.shift / max(found.next_value, 1e-100) - inverse.shift
     return found._replace(
-        values=values[order], vectors=vectors[backend.asarray(order)], residuals=residuals[order],
+        values=values[order],
+        vectors=vectors[backend.asarray(order)],
+        residuals=residuals[order],
         next_value=following,
-    )  # fmt: skip
+    )

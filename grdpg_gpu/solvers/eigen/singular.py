@@ -78,10 +78,16 @@ class _Dilation:
     def __init__(self, matrix: Rectangular) -> None:
         left, right = matrix.space, matrix.right_space
         self.space = Space(
-            left.backend, left.n + right.n, left.n_local + right.n_local,
-            left.first_row + right.first_row, left.comm,
-        )  # fmt: skip
-        self.solver_advice, self.bounds = matrix.solver_advice, (-matrix.bounds[1], matrix.bounds[1])
+            left.backend,
+            left.n + right.n,
+            left.n_local + right.n_local,
+            left.first_row + right.first_row,
+            left.comm,
+        )
+        self.solver_advice, self.bounds = (
+            matrix.solver_advice,
+            (-matrix.bounds[1], matrix.bounds[1]),
+        )
         self._matrix = matrix
 
     def split(self, x: Array) -> tuple[Array, Array]:
@@ -98,9 +104,14 @@ class _Dilation:
 
 
 def singular_triplets(
-    matrix: Rectangular, count: int, tol: float, *, floor: float | None = None,
-    dtype: type = np.float32, seed: int = 0,
-) -> Triplets:  # fmt: skip
+    matrix: Rectangular,
+    count: int,
+    tol: float,
+    *,
+    floor: float | None = None,
+    dtype: type = np.float32,
+    seed: int = 0,
+) -> Triplets:
     """Find the largest ``count`` triplets above ``floor``, with both residuals under tol·σ.
 
     With u = Mv / σ, the residual of v on MᵀM is σ times that of the triplet, so the same relative
@@ -130,7 +141,9 @@ def singular_triplets(
     return Triplets(values, left, right, max(found.next_value, 0) ** 0.5, record)
 
 
-def _from_dilation(matrix: Rectangular, problem: Eigenproblem, seed: int, n_passes: int) -> Triplets:
+def _from_dilation(
+    matrix: Rectangular, problem: Eigenproblem, seed: int, n_passes: int
+) -> Triplets:
     dilation = _Dilation(matrix)
     found = eigenpairs(dilation, replace(problem, tol=problem.tol / 2), dtype=np.float64, seed=seed)
     sides = dilation.split(found.vectors)

@@ -51,9 +51,13 @@ class Eigenpairs(NamedTuple):
 
 
 def eigenpairs(
-    operator: Operator, problem: Eigenproblem, *, dtype: type = np.float32, seed: int = 0,
+    operator: Operator,
+    problem: Eigenproblem,
+    *,
+    dtype: type = np.float32,
+    seed: int = 0,
     factored: Factored | None = None,
-) -> Eigenpairs:  # fmt: skip
+) -> Eigenpairs:
     """Find the wanted pairs, each with ‖Mu − λu‖ ≤ tol·|λ|, or raise ``ConvergenceError``.
 
     The work starts in ``dtype`` and moves to float64 if it must. An eigenvalue within rounding of 0

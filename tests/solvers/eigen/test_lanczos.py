@@ -15,7 +15,13 @@ from grdpg_gpu.solvers.eigen.problem import Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import eigenpairs
 from tests.solvers.eigen.planted_spectra import NOISE, Diagonal, check
 
-PACES = [SolverAdvice(2, 0.3), SolverAdvice(4, 1), SolverAdvice(16, 1), SolverAdvice(16, 5), SolverAdvice(32, 5)]
+PACES = [
+    SolverAdvice(2, 0.3),
+    SolverAdvice(4, 1),
+    SolverAdvice(16, 1),
+    SolverAdvice(16, 5),
+    SolverAdvice(32, 5),
+]
 
 
 @given(
@@ -32,7 +38,9 @@ def test_outliers_over_noise(outliers, count, advice, order):
 def test_copies_survive_a_change_of_filter(seed):
     path = 1 + np.cos(np.linspace(0, np.pi, 244))
     values = np.concatenate([[2.0] * 5, path, np.linspace(0.5, 1.5, 285)])
-    found = eigenpairs(Diagonal(values), Eigenproblem(14, "magnitude", 1e-4), dtype=np.float64, seed=seed)
+    found = eigenpairs(
+        Diagonal(values), Eigenproblem(14, "magnitude", 1e-4), dtype=np.float64, seed=seed
+    )
     assert_allclose(found.values, np.sort(values)[::-1][:14], rtol=2e-4)
 
 

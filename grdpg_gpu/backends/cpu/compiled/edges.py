@@ -40,9 +40,19 @@ def partition(
 
 @kernel
 def _deal(
-    queue: Array, rows: Array, columns: Array, weights: Array, first: int, n_rows: int, bits: int,
-    mirror: bool, loops: bool, cursors: Array, keys: Array, dealt: Array,
-) -> None:  # fmt: skip
+    queue: Array,
+    rows: Array,
+    columns: Array,
+    weights: Array,
+    first: int,
+    n_rows: int,
+    bits: int,
+    mirror: bool,
+    loops: bool,
+    cursors: Array,
+    keys: Array,
+    dealt: Array,
+) -> None:
     """Advance a cursor per task and range of rows; with no ``keys`` to fill, that counts."""
     length = -(-len(rows) // len(cursors))
     for task in tasks(queue):

@@ -39,9 +39,16 @@ def _keep_nearer(typing: Any, best: Any, label: Any, distance: Any, candidate: A
 
 @kernel
 def _reassign(
-    queue: Array, x: Array, weights: Array, centres: Array, labels: Array, gains: Array,
-    costs: Array, scratch: Array, part_size: int,
-) -> None:  # fmt: skip
+    queue: Array,
+    x: Array,
+    weights: Array,
+    centres: Array,
+    labels: Array,
+    gains: Array,
+    costs: Array,
+    scratch: Array,
+    part_size: int,
+) -> None:
     d, n = x.shape
     n_parts = costs.shape[1]
     for task in tasks(queue):
@@ -104,7 +111,15 @@ class ThreadedPoints(PointOps):
         scratch = np.zeros((costs.size, d + 2, _TILE), np.float32)
         weights = np.empty(0, np.float32) if cloud.weights is None else cloud.weights
         share(
-            _reassign, costs.size, cloud.coordinates, weights, grouped_centres(centres, 4), labels,
-            gains, costs, scratch, part_size,
-        )  # fmt: skip
+            _reassign,
+            costs.size,
+            cloud.coordinates,
+            weights,
+            grouped_centres(centres, 4),
+            labels,
+            gains,
+            costs,
+            scratch,
+            part_size,
+        )
         return gains[:, :, 1:].sum(axis=1), costs.sum(axis=1)

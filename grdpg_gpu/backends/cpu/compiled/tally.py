@@ -16,9 +16,13 @@ class Tally:
         self._slots, self._n_used = np.zeros((1 << 12, _WIDTH), np.int64), 0
 
     def add(
-        self, rows: np.ndarray, columns: np.ndarray, periods: np.ndarray, times: np.ndarray,
+        self,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        periods: np.ndarray,
+        times: np.ndarray,
         weights: np.ndarray,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """Take int32 ends, int64 periods, and float64 times and weights."""
         if 3 * (most := self._n_used + len(rows)) > 2 * len(self._slots):
             old, self._slots = (
@@ -45,9 +49,14 @@ def _home(pair: int, period: int, n_slots: int) -> int:
 
 @kernel
 def _add(
-    slots: np.ndarray, floats: np.ndarray, rows: np.ndarray, columns: np.ndarray,
-    periods: np.ndarray, times: np.ndarray, weights: np.ndarray,
-) -> int:  # fmt: skip
+    slots: np.ndarray,
+    floats: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    periods: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+) -> int:
     n_new, flat, homes = 0, slots.reshape(-1), np.empty(len(rows), np.uint64)
     for i in range(len(rows)):
         homes[i] = _home(np.int64(rows[i]) << 32 | columns[i], periods[i], len(slots))

@@ -57,9 +57,18 @@ class TiledLayout(Layout):
         values = np.empty(0, np.float32) if matrix.values is None else matrix.values
         self._exact = np.empty_like(values)
         share(
-            _cut, grid[0], matrix.offsets, matrix.columns, values, self.unit, self._bits,
-            _BAND_BITS if banded else self._bits, self._bounds, self._words, self._exact,
-        )  # fmt: skip
+            _cut,
+            grid[0],
+            matrix.offsets,
+            matrix.columns,
+            values,
+            self.unit,
+            self._bits,
+            _BAND_BITS if banded else self._bits,
+            self._bounds,
+            self._words,
+            self._exact,
+        )
         self._values = {self._exact.dtype: self._exact}
 
     @cached_property
@@ -71,7 +80,9 @@ class TiledLayout(Layout):
         if self._symmetric:
             return self._long_rows
         ones, counts = (np.ones((1, n), np.float32) for n in self.shape)
-        self._group(ones, counts, ProductTerms(), True, np.empty(0, np.float32), np.empty(0, np.int64))
+        self._group(
+            ones, counts, ProductTerms(), True, np.empty(0, np.float32), np.empty(0, np.int64)
+        )
         return np.flatnonzero(counts > _STAGE)
 
     def solver_advice(self, count: int) -> SolverAdvice:
@@ -81,7 +92,9 @@ class TiledLayout(Layout):
             0.2 + 8 * width * min(self.shape) / (self.n_entries + 2 * width * max(self.shape)),
         )
 
-    def multiply(self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False) -> None:
+    def multiply(
+        self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
+    ) -> None:
         # Entries are in order of row, so the transpose reads x in order, and is the faster.
         transpose = transpose or self._symmetric
         if x.dtype not in self._values:
@@ -120,18 +133,39 @@ class TiledLayout(Layout):
         own, z = (none if term is None else term for term in (fused.own, fused.z))
         share(_interleave, -(-x.shape[1] // _PACKED_AT_ONCE), x, right, packed, lanes, work=x.size)
         share(
-            _multiply, -(-out.shape[1] >> self._bits), self._bounds, self._words, values,
-            self._bits, transpose, long, packed, lanes, out, left, diagonal, own, z,
+            _multiply,
+            -(-out.shape[1] >> self._bits),
+            self._bounds,
+            self._words,
+            values,
+            self._bits,
+            transpose,
+            long,
+            packed,
+            lanes,
+            out,
+            left,
+            diagonal,
+            own,
+            z,
             np.array([fused.alpha, fused.shift, fused.beta], x.dtype),
             work=self.n_entries + out.size,
-        )  # fmt: skip
+        )
 
 
 @kernel
 def _cut(
-    queue: Array, offsets: Array, columns: Array, values: Array, unit: float, bits: int,
-    band_bits: int, bounds: Array, words: Array, moved: Array,
-) -> None:  # fmt: skip
+    queue: Array,
+    offsets: Array,
+    columns: Array,
+    values: Array,
+    unit: float,
+    bits: int,
+    band_bits: int,
+    bounds: Array,
+    words: Array,
+    moved: Array,
+) -> None:
     """Sort each strip of rows by band, within the range that it has in the compressed rows."""
     mask, finer = (1 << bits) - 1, bits - band_bits
     cursors = np.empty(bounds.shape[1] << finer, np.uint64)
@@ -176,10 +210,22 @@ def _interleave(queue: Array, x: Array, right: Array, packed: Array, lanes: Any)
 
 @kernel
 def _multiply(
-    queue: Array, bounds: Array, words: Array, values: Array, bits: int, transpose: bool,
-    long: Array, x: Array, lanes: Any, out: Array, left: Array, diagonal: Array, own: Array,
-    z: Array, scalars: Array,
-) -> None:  # fmt: skip
+    queue: Array,
+    bounds: Array,
+    words: Array,
+    values: Array,
+    bits: int,
+    transpose: bool,
+    long: Array,
+    x: Array,
+    lanes: Any,
+    out: Array,
+    left: Array,
+    diagonal: Array,
+    own: Array,
+    z: Array,
+    scalars: Array,
+) -> None:
     width, zero = len(lanes), zeros(x, lanes)
     y = np.empty(width << bits, x.dtype)
     carried = np.empty(width * min(len(long), 1 << bits), x.dtype)
