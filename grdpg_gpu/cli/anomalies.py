@@ -1,5 +1,6 @@
 """``grdpg anomalies``."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,34 +12,36 @@ from grdpg_gpu.cli.options import Dimension, Inputs, Outputs, Seed
 from grdpg_gpu.cli.summary import Summary, counted
 from grdpg_gpu.errors import InputError
 
-_SHOWN_EDGES = 3
 _SHOWN_HOSTS = 50
 
 
-def anomalies(
-    split: Annotated[
-        str, typer.Option(metavar="TIME", help="Learn before this time, or such as 70%.")
-    ],
+@dataclass(frozen=True, kw_only=True)
+class Tests:
     model: Annotated[
         Literal["embedding", "plain", "dirichlet"],
         typer.Option(help="What sets the rate of a new pair."),
-    ] = "embedding",
+    ] = "embedding"
     combiner: Annotated[
         Literal["fisher", "pearson", "george", "edgington", "stouffer", "tippett"],
         typer.Option(help="How a source's p-values are combined."),
-    ] = "fisher",
+    ] = "fisher"
     waiting_time: Annotated[
         bool, typer.Option("--waiting-time", help="Test when an edge formed, not where it went.")
-    ] = False,
+    ] = False
     volume: Annotated[
         bool | None, typer.Option(help="Test the number of new edges. Left out, if embedding.")
-    ] = None,
+    ] = None
     calibrate: Annotated[
         bool | None, typer.Option(help="Correct the p-values. Left out, unless plain.")
-    ] = None,
+    ] = None
     randomized: Annotated[
         bool, typer.Option("--randomized/--mid-p", help="How ties between targets are broken.")
-    ] = False,
+    ] = False
+    n_components: Dimension = None
+
+
+def anomalies(
+    split: Annotated[str, typer.Option(metavar="TIME", help="Learn before then, or such as 70%.")],
     bounds: Annotated[
         bool, typer.Option("--bounds", help="Add the bound on the edges' combined mid-p values.")
     ] = False,
@@ -49,74 +52,34 @@ def anomalies(
     new_edges: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each new edge with its p-value.")
     ] = None,
-    n_components: Dimension = None,
     seed: Seed = 0,
     *,
+    tests: Tests,
     outputs: Outputs,
     inputs: Inputs,
 ) -> None:
     """Rank hosts by their new edges: rank,source,p_value,…"""
-    from grdpg_gpu.detection.anomalies import check_tests, directed_by_default
+    import numpy as np
+
+    from grdpg_gpu.detection.anomalies import check_tests, read_log
     from grdpg_gpu.readers.lists import read_hosts
     from grdpg_gpu.statistics.p_values import BOUNDS
 
-    check_tests(model, combiner, bool(waiting_time or volume), n_components)
-    if bounds and (randomized or combiner not in BOUNDS):
+    check_tests(**vars(tests))
+    if bounds and (tests.randomized or tests.combiner not in BOUNDS):
         raise InputError(f"--bounds needs --mid-p, and one of the combiners {', '.join(BOUNDS)}.")
     outputs.check([*inputs.files(), *([truth] if truth else [])], new_edges=new_edges)
     hosts = read_hosts(truth, inputs.encoding) if truth else None
-    log = gg.read_events(inputs.edges, split=split, **directed_by_default(inputs.options()))
-    result = gg.anomalies(
-        log,
-        split,
-        model=model,
-        combiner=combiner,
-        waiting_time=waiting_time,
-        volume=volume,
-        calibrate=calibrate,
-        randomized=randomized,
-        n_components=n_components,
-        backend=inputs.backend,
-        random_state=seed,
-        date_order=inputs.date_order,
-    )
+    log = read_log(inputs.edges, split, inputs.options())
+    asked: Any = vars(tests) | {"backend": inputs.backend, "date_order": inputs.date_order}
+    result = gg.anomalies(log, split, random_state=seed, **asked)
     summary = _summary(log, result)
     if hosts is not None:
         _add_truth(summary, hosts, result)
-    more = {new_edges: _edge_columns(result.edges, log)} if new_edges else {}
-    outputs.write(_host_columns(result, bounds), summary, more=more)
-
-
-def _host_columns(result: Any, bounds: bool) -> dict[str, Any]:
-    import numpy as np
-
-    columns = result.table_columns()
-    if "expected" in columns:
-        columns["expected"] = columns["expected"].round(2)
-    if bounds:
-        columns["log10_p_bound"] = result.log_p_bounds / np.log(10)
-        columns["new_host"] = columns.pop("new_host")
-    # Each host's edges start with its most surprising.
-    text, starts = np.dtypes.StringDType(), np.cumsum(result.n_new_edges) - result.n_new_edges
-    reasons = np.zeros(len(starts), text)
-    for place in range(_SHOWN_EDGES):
-        has = result.n_new_edges > place
-        at = starts[has] + place
-        p = np.strings.mod(" (p=%.2g)", np.exp(result.edges.log_p_values[at])).astype(text)
-        reasons[has] += " | " * (place > 0) + result.edges.targets[at].astype(text) + p
-    return columns | {"most_surprising": reasons}
-
-
-def _edge_columns(edges: Any, log: Any) -> dict[str, Any]:
-    import numpy as np
-
-    return {
-        "rank": edges.ranks,
-        "source": edges.sources,
-        "target": edges.targets,
-        "time": time_column(edges.times, log),
-        "p_value": np.exp(edges.log_p_values),
-    }
+    ranks, sources, targets, times, log_p = result.edges
+    edges = {"rank": ranks, "source": sources, "target": targets, "time": time_column(times, log)}
+    more = {new_edges: edges | {"p_value": np.exp(log_p)}} if new_edges else {}
+    outputs.write(result.table_columns(bounds=bounds), summary, more=more)
 
 
 def _summary(log: Any, result: Any) -> Summary:

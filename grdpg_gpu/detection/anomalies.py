@@ -8,7 +8,7 @@ import numpy as np
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.backends.tasks import for_task
-from grdpg_gpu.detection.calibration import CalibratedTests, Scores, among_themselves
+from grdpg_gpu.detection.calibration import CalibratedTests, EdgeScores, among_themselves
 from grdpg_gpu.detection.dirichlet import dirichlet_log_p
 from grdpg_gpu.embedding.history import History
 from grdpg_gpu.embedding.tables import Columns, Tabular
@@ -61,16 +61,25 @@ class Anomalies(Tabular):
         """The rank of each of these hosts, from 1; 0 for one that is never a source."""
         return locate(self.sources, hosts) + 1
 
-    def table_columns(self) -> Columns:
-        columns = {
-            "rank": np.arange(1, len(self.sources) + 1),
-            "source": self.sources,
-            "p_value": self.p_values,
-            "log10_p": self.log_p_values / np.log(10),
-            "new_edges": self.n_new_edges,
-        }
-        columns |= {} if self.expected is None else {"expected": self.expected}
-        return columns | {"new_host": self.is_new.astype(int)}
+    def table_columns(self, *, bounds: bool = False) -> Columns:
+        columns = {"rank": np.arange(1, len(self.sources) + 1), "source": self.sources}
+        columns |= {"p_value": self.p_values, "log10_p": self.log_p_values / np.log(10)}
+        columns["new_edges"] = self.n_new_edges
+        if self.expected is not None:
+            columns["expected"] = self.expected.round(2)
+        if bounds and self.log_p_bounds is not None:
+            columns["log10_p_bound"] = self.log_p_bounds / np.log(10)
+        return columns | {"new_host": self.is_new * 1, "most_surprising": self.most_surprising()}
+
+    def most_surprising(self) -> np.ndarray:
+        """The targets of each source's three least likely new edges, with their p-values."""
+        text, starts = np.dtypes.StringDType(), np.cumsum(self.n_new_edges) - self.n_new_edges
+        reasons = np.zeros(len(starts), text)
+        for place in range(3):
+            at = starts[has := self.n_new_edges > place] + place
+            p = np.strings.mod(" (p=%.2g)", np.exp(self.edges.log_p_values[at])).astype(text)
+            reasons[has] += " | " * (place > 0) + self.edges.targets[at].astype(text) + p
+        return reasons
 
     def __repr__(self) -> str:
         return (
@@ -122,9 +131,8 @@ def anomalies(
     >>> anomalies(log.events, log.split).ranks_of(log.intruders).tolist()
     [1]
     """
-    check_tests(model, combiner, bool(waiting_time or volume), n_components)
-    log = read_events(events, split=split, **directed_by_default(options))
-    backend = for_task(backend, "anomalies")
+    check_tests(model, combiner, n_components, waiting_time=waiting_time, volume=volume)
+    log, backend = read_log(events, split, options), for_task(backend, "anomalies")
     # The Dirichlet model sends its own counts to the backend, so its history stays on the host.
     whole = History.of(log, "cpu" if model == "dirichlet" else backend, random_state)
     chosen = get_backend(backend, len(whole)) if model == "dirichlet" else whole.backend
@@ -154,28 +162,17 @@ def anomalies(
             scores = tests.corrected(raw)
     bounds = raw.by_source(mid_p_bound, combiner) if combiner in BOUNDS and not randomized else None
     order = np.lexsort((-scores.counts, log_p))
-    return Anomalies(
-        log.nodes[scores.sources[order]],
-        log_p[order],
-        scores.counts[order],
-        None if expected is None else expected[order],
-        is_new[scores.sources[order]],
-        None if bounds is None else bounds[order],
-        _ranked_edges(whole, scores, order),
-        time,
-        model,
-        n_components,
-        calibrate,
-        chosen.name,
-        tuple(notes),
-    )
+    by_source = log.nodes[scores.sources], log_p, scores.counts, expected, is_new[scores.sources]
+    ranked: Any = (None if values is None else values[order] for values in (*by_source, bounds))
+    facts: Any = time, model, n_components, calibrate, chosen.name, tuple(notes)
+    return Anomalies(*ranked, *(_ranked_edges(whole, scores, order), *facts))
 
 
-def check_tests(model: str, combiner: str, extras: bool, n_components: int | None) -> None:
+def check_tests(model: str, combiner: str, n_components: int | None, **tests: Any) -> None:
     """Refuse choices that do not go together, before a long read."""
     if model not in MODELS:
         raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
-    if model == "dirichlet" and extras:
+    if model == "dirichlet" and (tests["waiting_time"] or tests["volume"]):
         raise InputError("The dirichlet model has no waiting times and no volume test.")
     if n_components is not None and (model != "embedding" or n_components < 1):
         raise InputError(
@@ -185,14 +182,17 @@ def check_tests(model: str, combiner: str, extras: bool, n_components: int | Non
     combine([], combiner)
 
 
-def directed_by_default(options: dict[str, Any]) -> dict[str, Any]:
+def read_log(events: Any, split: Time, options: dict[str, Any]) -> Events:
+    """A log is directed unless the options say otherwise."""
     undecided = options.get("directed") is None and not options.get("symmetrize")
-    return options | {"directed": True} if undecided else options
+    return read_events(
+        events, split=split, **(options | {"directed": True} if undecided else options)
+    )
 
 
 def _dirichlet(
     backend: Backend, log: Events, whole: History, time: float, tests: CalibratedTests
-) -> tuple[Scores, Scores]:
+) -> tuple[EdgeScores, EdgeScores]:
     """The scores of the new pairs, and of all that are active after the split, which count."""
 
     def arcs(events: Events) -> Records:
@@ -207,12 +207,14 @@ def _dirichlet(
         )
     past, later = arcs(log.between(until=time)), arcs(log.between(time))
     log_p = dirichlet_log_p(backend, past, later, log.shape, tests.draws(len(later.rows)))
-    active = Scores(later.rows, later.columns, later.first, log_p, np.flatnonzero(whole.degrees(0)))
+    active = EdgeScores(
+        later.rows, later.columns, later.first, log_p, np.flatnonzero(whole.degrees(0))
+    )
     new = ~np.isin(later.keys, past.keys)
-    return Scores._make([*(part[new] for part in active[:4]), active.sources]), active
+    return EdgeScores._make([*(part[new] for part in active[:4]), active.sources]), active
 
 
-def _ranked_edges(whole: History, scores: Scores, order: np.ndarray) -> NewEdges:
+def _ranked_edges(whole: History, scores: EdgeScores, order: np.ndarray) -> NewEdges:
     ranks = np.argsort(order)[np.searchsorted(scores.sources, scores.rows)] + 1
     by_rank = np.lexsort((scores.log_p, ranks))
     rows, columns, times, log_p = (part[by_rank] for part in scores[:4])

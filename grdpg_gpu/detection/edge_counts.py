@@ -18,24 +18,24 @@ _RIDGE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Volume:
+class CountModel:
     """Counts are negative binomial, because real hosts vary far more than Poisson counts do."""
 
     weights: np.ndarray | None = None
-    """Of the log mean on ``traits_of``. None: Poisson, in proportion to the unseen pairs' rates."""
+    """Of the log mean on ``count_features``. None: Poisson, in proportion to the open rates."""
     shapes: tuple[float, ...] = (_POISSON,)
     """Equally likely, and rising. A few sources leave the shape in doubt, which widens the tail."""
 
     @classmethod
-    def fit(cls, traits: np.ndarray, counts: np.ndarray) -> "Volume":
+    def fit(cls, features: np.ndarray, counts: np.ndarray) -> "CountModel":
         step = -(-len(counts) // _MOST_FITTED)
-        weights = prior = np.append(np.log(counts.mean() + 1e-3), np.zeros(len(traits) - 1))
+        weights = prior = np.append(np.log(counts.mean() + 1e-3), np.zeros(len(features) - 1))
         shape = 1.0
         for _ in range(3):
             likelihood = regression.negative_binomial(counts, shape)
-            weights = regression.fit(traits, likelihood, prior, _RIDGE)
+            weights = regression.fit(features, likelihood, prior, _RIDGE)
             # The weights fit a few sources far better than they will foresee them.
-            means = np.exp(regression.left_out(traits, likelihood, weights, _RIDGE))
+            means = np.exp(regression.left_out(features, likelihood, weights, _RIDGE))
             fits = _log_pmf(counts[::step], means[::step], _SHAPES[:, None]).sum(axis=1)
             shape = _SHAPES[fits.argmax()]
         levels = (np.arange(_N_SHAPES) + 0.5) / _N_SHAPES
@@ -43,10 +43,10 @@ class Volume:
         return cls(weights, tuple(shapes.tolist()))
 
     def test(
-        self, masses: np.ndarray, traits: np.ndarray, counts: np.ndarray
+        self, masses: np.ndarray, features: np.ndarray, counts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each source's expected count, and the log of its upper mid-p value."""
-        means = masses + 1e-9 if self.weights is None else np.exp(self.weights @ traits)
+        means = masses + 1e-9 if self.weights is None else np.exp(self.weights @ features)
         # Match the network's total, in which no one scanner may count for much.
         scale = (counts.sum() + 0.5) / means.sum()
         for _ in range(10):
@@ -60,7 +60,9 @@ class Volume:
         return means, log_p.clip(max=0)
 
 
-def traits_of(earlier: History, whole: History, masses: np.ndarray, sources: Array) -> np.ndarray:
+def count_features(
+    earlier: History, whole: History, masses: np.ndarray, sources: Array
+) -> np.ndarray:
     """Past and recent activity, how much is left to contact, and who else got in touch."""
     to_host, sides = earlier.backend.to_host, [0, 1] if earlier.origin.directed else [0]
     counts = [
@@ -69,15 +71,15 @@ def traits_of(earlier: History, whole: History, masses: np.ndarray, sources: Arr
         for memory in (None, 0.2, 0.03)
     ]
     new = ~to_host(earlier.seen[0][sources])
-    traits = np.array([*np.log(np.array(counts) + 0.2), np.log(masses + 1e-2)])
+    features = np.array([*np.log(np.array(counts) + 0.2), np.log(masses + 1e-2)])
     # A source with no past differs from the average one by its own weight alone.
-    traits = (traits - traits[:, ~new].mean(axis=1, keepdims=True)) * ~new
+    features = (features - features[:, ~new].mean(axis=1, keepdims=True)) * ~new
     if earlier.origin.directed:  # A host that is busy in earnest is contacted by new partners too.
         incoming = to_host((whole.degrees(1) - earlier.degrees(1))[sources])
-        traits = np.vstack(
-            [traits, np.log(incoming + 0.5) - np.log(incoming + 0.5).mean(), incoming == 0]
+        features = np.vstack(
+            [features, np.log(incoming + 0.5) - np.log(incoming + 0.5).mean(), incoming == 0]
         )
-    return np.vstack([np.ones(len(sources)), traits, new])
+    return np.vstack([np.ones(len(sources)), features, new])
 
 
 def _log_pmf(counts: np.ndarray, means: np.ndarray, shape: Any) -> np.ndarray:

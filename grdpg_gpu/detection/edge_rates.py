@@ -23,12 +23,12 @@ _PRIOR_EDGES = 10.0  # How many held-out edges the starting mixture is worth.
 
 
 @dataclass(frozen=True, eq=False)
-class Rates:
+class EdgeRates:
     """How fast each pair that ``history`` lacks connects, in the window that follows it.
 
     λ_ij = max(xᵢᵀyⱼ, 0)·Σ w·tiltⱼ + activityᵢ·Σ w·appealⱼ + w·[j contacted i]
 
-    What other sources do in the window counts, as far as a rehearsal finds that it helps.
+    What other sources do in the window counts, as far as held-out edges show that it helps.
     All arrays but the weights are on the backend.
     """
 
@@ -43,7 +43,7 @@ class Rates:
     replies: PairSet
 
     @classmethod
-    def of(cls, history: History, whole: History, n_components: int | None) -> "Rates":
+    def of(cls, history: History, whole: History, n_components: int | None) -> "EdgeRates":
         """``whole`` runs to the end of the window. Without a dimension, popularity is all."""
         backend = history.backend
         replies = backend.xp.zeros(0, np.int64)
@@ -76,7 +76,7 @@ class Rates:
         xp = self.history.backend.xp
         return xp.stack([self.present, self.appeals[3] / xp.maximum(self.appeals[0], 1e-300)])
 
-    def fitted(self, new: History) -> "Rates":
+    def fitted(self, new: History) -> "EdgeRates":
         """Choose the mixture that best explains which targets these later edges went to."""
         backend, xp = self.history.backend, self.history.backend.xp
         rows, columns = (ends[:: -(-len(ends) // _MOST_FITTED)] for ends in new.arcs[:2])

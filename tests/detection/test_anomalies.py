@@ -9,10 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import grdpg_gpu as gg
-from grdpg_gpu.detection import dirichlet
-from grdpg_gpu.detection import edge_rates as surprise
-from grdpg_gpu.detection.calibration import Scores, within_source_correlation
-from grdpg_gpu.detection.edge_counts import Volume
+from grdpg_gpu.detection import dirichlet, edge_rates
+from grdpg_gpu.detection.calibration import EdgeScores, within_source_correlation
+from grdpg_gpu.detection.edge_counts import CountModel
 from grdpg_gpu.embedding.history import History
 from grdpg_gpu.graph.events import Records
 from grdpg_gpu.statistics.p_values import COMBINERS
@@ -62,7 +61,7 @@ def test_destination_p_values_are_their_definition(backend, n_components):
     whole = History.of(gg.Events.from_edges(sources, targets, times), backend, 0)
     earlier, later = whole.cut(whole.time_at(0.7))
     with backend.working("test"):
-        rates = surprise.Rates.of(earlier, whole, n_components)
+        rates = edge_rates.EdgeRates.of(earlier, whole, n_components)
         found = backend.to_host(rates.destination_p(later.rows, later.columns, 0.5))
         masses = backend.to_host(rates.totals(backend.xp.arange(60)))
         names = "tilts", "appeals", "activity", "gained", "present"
@@ -96,8 +95,8 @@ def test_sampled_targets_give_nearly_the_exact_p_values(backend, monkeypatch):
     log, events = company()
     asked = {"n_components": 3, "calibrate": False, "backend": backend}
     exact = gg.anomalies(events, log.split, **asked).edges
-    monkeypatch.setattr(surprise, "EXACT_TERMS", 0)
-    monkeypatch.setattr(surprise, "_FEWEST_LANDMARKS", 100)
+    monkeypatch.setattr(edge_rates, "EXACT_TERMS", 0)
+    monkeypatch.setattr(edge_rates, "_FEWEST_LANDMARKS", 100)
     sampled = gg.anomalies(events, log.split, **asked).edges
     p = [np.exp(e.log_p_values[np.argsort(e.sources + e.targets)]) for e in (exact, sampled)]
     assert 0 < np.mean(abs(p[0] - p[1])) < 0.06
@@ -124,7 +123,7 @@ def test_the_correlation_of_a_sources_edges_is_recovered(truth):
     random = np.random.default_rng(0)
     rows = np.sort(random.integers(2000, size=9000))
     z = truth**0.5 * random.normal(size=2000)[rows] + (1 - truth) ** 0.5 * random.normal(size=9000)
-    scores = Scores(rows, None, None, stats.norm.logcdf(z), np.arange(2000))
+    scores = EdgeScores(rows, None, None, stats.norm.logcdf(z), np.arange(2000))
     assert within_source_correlation(scores) == pytest.approx(truth, abs=0.03)
 
 
@@ -172,7 +171,7 @@ def test_dirichlet_p_values_are_their_definition(backend):
 
 def test_volume_p_values_are_poisson_mid_p_values_that_never_underflow():
     counts = np.append(np.random.default_rng(0).poisson(3, 500), [900, 901])
-    means, log_p = Volume().test(np.ones(502), None, counts)
+    means, log_p = CountModel().test(np.ones(502), None, counts)
     assert means[0] == pytest.approx(3, rel=0.1)
     expected = stats.poisson.sf(counts, means) + stats.poisson.pmf(counts, means) / 2
     assert_allclose(np.exp(log_p[:500]), expected[:500], rtol=1e-3)

@@ -26,7 +26,12 @@ def test_every_result_is_a_table_with_a_short_repr(backend):
         (blocks, "node m1 m2", "m2", blocks.weights[:, 1]),
         (posterior, "node x1 x2 se1 se2", "se2", posterior.covariances[:, 1, 1] ** 0.5),
         (links, "source target score appeared", "score", links.scores),
-        (ranks, "rank source p_value log10_p new_edges expected new_host", "source", ranks.sources),
+        (
+            ranks,
+            "rank source p_value log10_p new_edges expected new_host most_surprising",
+            "source",
+            ranks.sources,
+        ),
         (windows, "node start moved x1 x2", "x1", windows.positions[..., 0].ravel()),
     ]:
         assert list(result.to_frame()) == headings.split()
