@@ -200,6 +200,18 @@ class Interner(ABC):
         """The codes, in the order of their names' bytes."""
 
 
+class Tally(ABC):
+    """Sums up a stream of events by pair and period, for one thread at a time."""
+
+    @abstractmethod
+    def add(self, *fields: np.ndarray) -> None:
+        """Take int32 rows and columns, int64 periods, and float64 times and weights."""
+
+    @abstractmethod
+    def totals(self) -> tuple[np.ndarray, ...]:
+        """Rows, columns, first and last times, counts and weights."""
+
+
 class Backend(ABC):
     """The operations that differ between devices. Each gives the same bits every time."""
 
@@ -245,6 +257,10 @@ class Backend(ABC):
     @abstractmethod
     def interner(self) -> Interner:
         """A table for text names. It stays where text is parsed: only its codes go to a GPU."""
+
+    @abstractmethod
+    def tally(self) -> Tally:
+        """A table for a log's events, which also stays where text is parsed."""
 
     def search(self, ordered: Array, wanted: Array) -> Array:
         """Return ``ordered.searchsorted(wanted)``."""

@@ -44,14 +44,13 @@ def links(
 ) -> None:
     """Predict new edges: source,target,score."""
     from grdpg_gpu.readers.events import as_log
-    from grdpg_gpu.readers.lists import check_first_pair, read_pairs
+    from grdpg_gpu.readers.lists import read_pairs
 
     if [top, pairs, split].count(None) != 2:
         raise InputError("Give one of --top N, --pairs FILE and --split TIME.")
     if roc and split is None:
         raise InputError("--roc needs --split.")
     outputs.check([*inputs.files(), *([pairs] if pairs else [])], roc=roc)
-    given, doubtful = read_pairs(pairs, inputs.encoding) if pairs else (None, False)
     if untimed and inputs.log_options():
         raise InputError("--untimed does not go with --time, --since, --until or --format.")
     inputs = inputs.for_task("links" if method != "grdpg" else "embed", n_components)
@@ -59,12 +58,11 @@ def links(
         log: Any = saved.graph
     else:
         log = inputs.read() if untimed else as_log(inputs.edges, split=split, **inputs.options())
-    if pairs and given and doubtful:
-        check_first_pair(pairs, given, [log.nodes, log.right_nodes if log.bipartite else log.nodes])
+    known = log.nodes, log.right_nodes if log.bipartite else log.nodes
     result = gg.links(
         saved or log,
         top=top,
-        pairs=given,
+        pairs=read_pairs(pairs, inputs.encoding, known) if pairs else None,
         split=split,
         method=method,
         n_components=n_components,

@@ -3,7 +3,6 @@
 A command takes a whole group by having a parameter of the group's type.
 """
 
-import inspect
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -145,13 +144,14 @@ class Inputs:
 
     def read(self, comm: Any = None) -> "Graph":
         from grdpg_gpu.readers.inputs import read_graph
+        from grdpg_gpu.readers.options import ReadOptions
 
         if self.log_options():
             from grdpg_gpu.readers.events import read_events
 
             events = read_events(self.edges, **self.options())
             return events.to_graph(symmetrize=self.symmetrize, backend=self.backend)
-        known = inspect.signature(read_graph).parameters
+        known = ReadOptions.__annotations__
         options = {k: v for k, v in self.options(comm).items() if k in known}
         return read_graph(self.edges, comm=comm, **options)
 

@@ -173,7 +173,7 @@ def mmsbm(
 def rdpg(positions: Positions, *, run: Run) -> None:
     """The random dot product graph."""
     from grdpg_gpu.models.latent import product_model
-    from grdpg_gpu.readers.positions import read_positions
+    from grdpg_gpu.readers.lists import read_positions
 
     run.draw(product_model(read_positions(positions), None), [positions])
 
@@ -186,7 +186,7 @@ def grdpg(
 ) -> None:
     """The generalised random dot product graph."""
     from grdpg_gpu.models.latent import product_model
-    from grdpg_gpu.readers.positions import read_positions
+    from grdpg_gpu.readers.lists import read_positions
 
     diagonal, files = _numbers(signs, "--signs")
     run.draw(product_model(read_positions(positions), diagonal.ravel()), [positions, *files])
@@ -202,7 +202,7 @@ def hoff(
 ) -> None:
     """Hoff's distance model: logistic(α − distance)."""
     from grdpg_gpu.models.latent import distance_model
-    from grdpg_gpu.readers.positions import read_positions
+    from grdpg_gpu.readers.lists import read_positions
 
     run.draw(distance_model(read_positions(positions), alpha), [positions])
 

@@ -18,8 +18,7 @@ from grdpg_gpu.graph.accumulator import EdgeAccumulator
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.columns import EdgeColumns, choose_columns, simplify, unused_columns
 from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.tables import Batch, Table
-from grdpg_gpu.readers.text.delimited import COUNTED_NOTES
+from grdpg_gpu.readers.tables import Batch, Skipped, Table
 from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
 
 _MOST_TYPED_NAMES = 20_000
@@ -64,6 +63,7 @@ class EdgeRows:
         )
         self.directions = {"directed"} if self.declared.kind == "asym" or first.format else set()
         self.doubtful: list[tuple[str, list[str]]] = []
+        self.skipped: Counter[tuple[Skipped, str]] = Counter()
         self.n_rows = 0
 
     def add_all(self, tables: Iterable[Table | None], shares: list[float]) -> None:
@@ -75,7 +75,9 @@ class EdgeRows:
                         share_read = done + share * table.share_read
                         report(share_read)
                         self.edges.expect(share_read, directed=self._is_directed())
-                    self.notes += [note for note in table.notes if note not in self.notes]
+                    self.notes += table.notes
+                    for kind, n_lines in table.skipped:
+                        self.skipped[kind, table.name] += n_lines
                 done += share
 
     def _add(self, table: Table) -> Iterator[None]:
@@ -128,12 +130,9 @@ class EdgeRows:
         self.n_rows = comm.total(self.n_rows)
         self.directions = set().union(*comm.allgather(self.directions))
         self.doubtful = [row for rows in comm.allgather(self.doubtful) for row in rows]
-        counts: Counter[str] = Counter()
-        for note in (note for notes in comm.allgather(self.notes) for note in notes):
-            counted = note.startswith(COUNTED_NOTES)
-            subject, number = note[:-1].rsplit(": ", 1) if counted else (note, "0")
-            counts[subject] += int(number.replace(",", ""))
-        self.notes = [f"{subject}: {n:,}." if n else subject for subject, n in counts.items()]
+        self.notes = list(dict.fromkeys(chain(*comm.allgather(self.notes))))
+        for (kind, name), n_lines in sorted(sum(comm.allgather(self.skipped), Counter()).items()):
+            self.notes.append(f"{kind} among the rows of {name}: {n_lines:,}.")
 
     def _settle_direction(self) -> bool:
         """Hold the rows to what their format declares, and return whether they are directed."""

@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Literal
+from typing import Any
 
 from grdpg_gpu.backends.communicator import as_communicator
 from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, is_tensor, libraries_of, native
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.readers.options import Column, ReadOptions
+from grdpg_gpu.readers.options import ReadOptions
 
 __all__ = ["as_graph", "as_share", "collective", "read_graph"]
 
@@ -33,18 +33,9 @@ def collective[**P, T](function: Callable[P, T]) -> Callable[P, T]:
 def read_graph(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
-    directed: bool | None = None,
-    bipartite: bool = False,
-    symmetrize: str | None = None,
-    source: Column | None = None,
-    target: Column | None = None,
-    weight: Column | Literal[False] | None = None,
-    header: bool | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
     backend: str | Backend = "auto",
     comm: Any = None,
+    **options: Any,
 ) -> Graph:
     """Read delimited text, Parquet, Matrix Market, ``.npz``, GraphML, GML or Pajek.
 
@@ -82,20 +73,8 @@ def read_graph(
     from grdpg_gpu.readers.files import list_files
     from grdpg_gpu.readers.paths import read_files
 
-    options = ReadOptions(
-        directed=directed,
-        bipartite=bipartite,
-        symmetrize=symmetrize,
-        source=source,
-        target=target,
-        weight=weight,
-        header=header,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        backend=backend,
-    )
-    return read_files(list_files(paths), options, as_communicator(comm))
+    chosen = ReadOptions(backend=backend, **options)
+    return read_files(list_files(paths), chosen, as_communicator(comm))
 
 
 def as_share(graph: Any, comm: Any, *, backend: str | Backend = "auto", **options: Any) -> Graph:

@@ -1,46 +1,48 @@
-"""Lists that go with a graph: pairs to score, and hosts known to be intruders."""
+"""Lists that go with a graph: pairs to score, known intruders, and latent positions."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.graph.names import NameIndex
 from grdpg_gpu.readers.columns import USUAL_HEADINGS, choose_columns, simplify
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file, refusing_damage
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.paths import PARQUET_SUFFIXES, open_table
 from grdpg_gpu.readers.tables import Batch, Table, open_parquet
 from grdpg_gpu.readers.text.delimited import Head, open_headed, split_head
+from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
 
 _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 
 
-def read_pairs(path: Path, encoding: str) -> tuple[list[pa.Array], bool]:
-    """The sources and the targets of every row, and whether the first row may be a header."""
+def read_pairs(path: Path, encoding: str, known: Sequence[Any] = ()) -> list[pa.Array]:
+    """The sources and the targets of every row.
+
+    A first row that may be a header is a pair if the ``known`` sources or targets have its name.
+    """
     options = ReadOptions(encoding=encoding, weight=False)
-    table = open_table(one_file(path), options)
-    if table is None:
-        return [arrow.from_texts([])] * 2, False
+    if (table := open_table(one_file(path), options)) is None:
+        return [arrow.from_texts([])] * 2
     try:
         columns = choose_columns(table, options)
     except InputError:
         raise InputError(f"Head two columns of {table.name} with source and target.") from None
-    return _columns(table, [columns.source, columns.target]), table.doubtful_row is not None
-
-
-def check_first_pair(path: Path, pairs: list[pa.Array], nodes: list[Any]) -> None:
-    """A first row that may be a header is a pair if the graph has one of its names."""
-    if all(locate(known, names[:1])[0] < 0 for known, names in zip(nodes, pairs, strict=True)):
+    pairs = _columns(table, [columns.source, columns.target])
+    firsts = [locate(nodes, names[:1]) for nodes, names in zip(known, pairs, strict=False)]
+    if table.doubtful_row and firsts and max(firsts) < 0:
         raise InputError(
-            f"Cannot tell whether the first row of {describe(path)} is a header or a pair. "
+            f"Cannot tell whether the first row of {table.name} is a header or a pair. "
             "Start the file with the header source,target."
         )
+    return pairs
 
 
 def read_hosts(path: Path, encoding: str) -> list[str]:
@@ -93,18 +95,49 @@ def _host_column(table: Table) -> int:
     )
 
 
+def read_positions(path: Path) -> np.ndarray:
+    """Return (n, d) numbers. Headings may count from x0, and other columns are left out."""
+    table = _open_positions(one_file(path))
+    headings = (table and table.headings) or []
+    found = sorted((axis, at) for at, axis in enumerate(map(_axis, headings)) if axis is not None)
+    axes = [axis for axis, _ in found]
+    if not (table and found and axes[0] <= 1 and axes == [*range(axes[0], axes[0] + len(axes))]):
+        raise InputError(
+            f"{describe(path)} needs columns headed x1, x2, …, each once, not {headings[:10]}."
+        )
+    columns = [at for _, at in found]
+    marks = [marks_of(table.samples[at], None, table.delimiter) for at in columns]
+
+    def convert(batch: Batch) -> np.ndarray:
+        return np.column_stack(
+            [
+                to_numbers(cells, batch.where, what=f"coordinate x{axis}", **mark)
+                for cells, axis, mark in zip(batch.columns, axes, marks, strict=True)
+            ]
+        )
+
+    positions = np.concatenate([np.zeros((0, len(axes))), *table.batches(columns, convert)])
+    if not len(positions):
+        raise InputError(f"There are no positions in {table.name}.")
+    return positions
+
+
+def _axis(heading: str) -> int | None:
+    match = re.fullmatch(r"x([0-9]{1,9})", simplify(heading))
+    return int(match[1]) if match else None
+
+
+def _open_positions(path: Path) -> Table | None:
+    if format_suffix(path) in PARQUET_SUFFIXES:
+        return open_parquet(path, edges=False)
+    # Only numbers are used, so the encoding of any names does not matter.
+    head = split_head(TextFile(path, "utf-8", errors="replace"))
+    return open_headed(head, lambda cell: _axis(cell) is not None)
+
+
 def _columns(table: Table, columns: list[int]) -> list[pa.Array]:
     def convert(batch: Batch) -> list[pa.Array]:
-        return [names_as_text(names, batch) for names in batch.columns]
+        return list(map(batch.names, range(len(columns))))
 
     batches = [[arrow.from_texts([])] * len(columns), *table.batches(columns, convert)]
     return [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
-
-
-def names_as_text(names: pa.Array, batch: Batch) -> pa.Array:
-    """A column of names of any type, as ``TEXT``. A missing name is refused."""
-    if names.type == arrow.TEXT and not names.null_count and arrow.lengths(names).all():
-        return names
-    with batch.naming_rows():
-        checked = NameIndex(1).prepare(names)
-    return (checked if isinstance(checked, pa.Array) else arrow.to_arrow(checked)).cast(arrow.TEXT)

@@ -1,5 +1,6 @@
 """From files to a graph: each format goes to its reader."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -7,31 +8,23 @@ from pathlib import Path
 
 from grdpg_gpu.backends.communicator import Communicator
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.readers.edges import read_tables
+from grdpg_gpu.readers.edges import first_table, read_tables
+from grdpg_gpu.readers.event_rows import EventRows, LogOptions, time_column
 from grdpg_gpu.readers.files import TextFile, describe, format_suffix, shares_of
 from grdpg_gpu.readers.formats import network_files
-from grdpg_gpu.readers.formats.logs import is_zeek_head
+from grdpg_gpu.readers.formats.logs import is_zeek_head, open_log
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.shares import check_shareable, own_tables
 from grdpg_gpu.readers.tables import Table, open_parquet
 from grdpg_gpu.readers.text.delimited import Head, open_text, split_head
+from grdpg_gpu.readers.text.times import Periods
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WHOLE_GRAPHS = (".npz", ".mtx", *network_files.FORMATS)
-_UNREAD = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".gexf",
-    ".json",
-    ".npy",
-    ".mat",
-    ".pkl",
-    ".tar",
-    ".tgz",
-    ".adjlist",
-)
+_UNREAD: tuple[str, ...] = (".xlsx", ".xls", ".ods", ".gexf", ".json", ".adjlist")
+_UNREAD += (".npy", ".mat", ".pkl", ".tar", ".tgz")
 OTHER_SUFFIXES = (*_WHOLE_GRAPHS, *_UNREAD)
 """Those that promise something other than a table of text or Parquet."""
 
@@ -53,9 +46,7 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
             matrix = read_matrix_market(head, whole) if head else read_npz(first, whole)
             return matrix.shared(comm, options.backend)
     if options.source is None and options.target is None and is_zeek(first, options.encoding, head):
-        from grdpg_gpu.readers.events import read_events
-
-        log = read_events(paths, format="zeek", **vars(whole))
+        log = _read_zeek(paths, LogOptions(**vars(whole)))
         flows = log.to_graph(symmetrize=options.symmetrize, backend=whole.backend)
         return flows.shared(comm, options.backend)
     opener = partial(open_table, options=options)
@@ -68,6 +59,17 @@ def read_files(paths: list[Path], options: ReadOptions, comm: Communicator) -> G
     if graph is None:
         raise InputError(f"There are no edges in {describe(first)}.")
     return graph
+
+
+def _read_zeek(paths: list[Path], options: LogOptions) -> Events:
+    heads = (split_head(TextFile(path, options.encoding)) for path in paths)
+    first, tables = first_table(open_log(head, "zeek") for head in heads)
+    if first is None:
+        raise InputError(f"There are no events in {describe(paths[0])}.")
+    whole = Periods(-math.inf, math.inf, math.inf, None)
+    rows = EventRows(first, time_column(first, options) or 0, options, whole)
+    rows.add_all(tables, shares_of(paths))
+    return rows.to_events({})
 
 
 def open_table(path: Path, options: ReadOptions) -> Table | None:

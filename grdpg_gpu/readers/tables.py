@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.graph.names import MissingName, as_column
+from grdpg_gpu.graph.names import MissingName, NameIndex, as_column
 from grdpg_gpu.parallel.threads import ordered_map
 from grdpg_gpu.readers.files import refusing_damage, size_bytes
 from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_expansion
@@ -21,6 +22,13 @@ SAMPLE_ROWS = 1000
 EMBEDDING_KEY = "grdpg"
 """The entry of Parquet metadata that marks a saved embedding."""
 _BATCH_ROWS = 1 << 17
+
+
+class Skipped(StrEnum):
+    """A kind of line that is not an edge, and what a note calls it."""
+
+    COMMENTS = "Comment lines"
+    HEADERS = "Copies of the header"
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,15 @@ class Batch:
                 f"{self.where(missing.row)}: a name is missing. Fill or remove that row."
             ) from None
 
+    def names(self, column: int) -> pa.Array:
+        """A column of names of any type, as ``TEXT``. A missing name is refused."""
+        names = self.columns[column]
+        if names.type == arrow.TEXT and not names.null_count and arrow.lengths(names).all():
+            return names
+        with self.naming_rows():
+            found = NameIndex(1).prepare(names)
+        return (found if isinstance(found, pa.Array) else arrow.to_arrow(found)).cast(arrow.TEXT)
+
 
 @dataclass(kw_only=True)
 class Table:
@@ -54,6 +71,8 @@ class Table:
     comments: list[str] = field(default_factory=list)
     """The comment lines above the table."""
     notes: list[str] = field(default_factory=list)
+    skipped: list[tuple[Skipped, int]] = field(default_factory=list)
+    """How many lines of each kind the batches so far have left out."""
     doubtful_row: list[str] | None = None
     """A first row that is read as data, but is a header unless its names recur."""
     format: str | None = None

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from grdpg_gpu.backends.cuda.frames import edge_columns
+from grdpg_gpu.readers.formats.frames import edge_columns
 
 
 class Frame(dict):

@@ -19,8 +19,7 @@ import pytest
 import scipy.sparse as sp
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers.lists import read_hosts, read_pairs
-from grdpg_gpu.readers.positions import read_positions
+from grdpg_gpu.readers.lists import read_hosts, read_pairs, read_positions
 
 
 class Sample(NamedTuple):
@@ -218,7 +217,7 @@ def graphml(rng):
 
 def pairs(rng):
     def read(path):
-        return list(zip(*(end.to_pylist() for end in read_pairs(path, "utf-8")[0]), strict=True))
+        return list(zip(*(end.to_pylist() for end in read_pairs(path, "utf-8")), strict=True))
 
     facts = [edge[:2] for edge in random_edges(rng, rng.choice(list(NAMES.values())))]
     return delimited(rng, read, facts, ["source", "target"], facts)

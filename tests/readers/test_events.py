@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import files
-from grdpg_gpu.readers.formats import logs
+from grdpg_gpu.readers import event_rows, files
 from grdpg_gpu.readers.lists import read_hosts
 
 
@@ -35,7 +34,7 @@ def listed(events):
 @pytest.mark.parametrize("compiled_from", [100, 10**9])
 @pytest.mark.parametrize("bipartite", [False, True])
 def test_a_shuffled_log_is_summed_by_pair_and_period(write, monkeypatch, compiled_from, bipartite):
-    monkeypatch.setattr(logs, "COMPILED_FROM", compiled_from)
+    monkeypatch.setattr(event_rows, "COMPILED_FROM", compiled_from)
     monkeypatch.setattr(files, "_BLOCK_BYTES", 4096)
     rows = np.random.default_rng(0).integers(1, [1000, 30, 30, 5], (9000, 4)).tolist()
     rows += [[5, 77, 78, 1]]
@@ -58,7 +57,7 @@ def test_a_shuffled_log_is_summed_by_pair_and_period(write, monkeypatch, compile
 
 
 def test_memory_does_not_follow_the_rows(write, monkeypatch):
-    monkeypatch.setattr(logs, "COMPILED_FROM", 100)
+    monkeypatch.setattr(event_rows, "COMPILED_FROM", 100)
     monkeypatch.setattr(files, "_BLOCK_BYTES", 1 << 12)
     block, peaks = "".join(f"{t},a{t % 7},b{t % 5}\n" for t in range(10_000)), []
     for repeats in (2, 2, 30):
@@ -95,36 +94,6 @@ def test_logs_are_read_as_they_are(write, format, head, line, missing):
     for other in {name for name, *_ in FORMATS} - {format}:
         with pytest.raises(gg.InputError):
             gg.read_events(path, format=other)
-
-
-@pytest.mark.parametrize(
-    "odd",
-    [
-        "",
-        "\n",
-        "# a note, with, three, commas\n",
-        "7.5,U,a,b\n",
-        "1234567890123456789,U,a,b\n",
-        "7,U, a ,é\r\n",
-        '7,"U,V",a,"b"\n',
-        "7,U,'=a,b\n",
-        "7,U,a\n8,U,a,b,c\n",
-        "7,U,,b\n",
-        "x,U,a,b\n",
-    ],
-)
-def test_the_quick_reader_of_long_logs_agrees_with_the_parser(write, monkeypatch, odd):
-    monkeypatch.setattr(files, "_BLOCK_BYTES", 5000)
-    lines = "".join(f"{t},U{t}@D,C{t % 7},C{t % 11}\n" for t in range(1500))
-    path, results = write(lines + odd + lines), []
-    for compiled_from in (0, 10**9):
-        monkeypatch.setattr(logs, "COMPILED_FROM", compiled_from)
-        try:
-            results.append(listed(gg.read_events(path, format="lanl-redteam")))
-        except gg.InputError as error:
-            assert "line 1,501" in str(error)
-            results.append(str(error))
-    assert results[0] == results[1]
 
 
 def test_a_damaged_archive_is_refused(write):

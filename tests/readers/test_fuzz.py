@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import files
-from grdpg_gpu.readers.formats import logs
+from grdpg_gpu.readers import event_rows, files
 from tests.readers import samples
 
 BY_LINE = ["headed_table", "bare_table", "konect", "event_table", "log", "zeek_json"]
@@ -32,7 +31,7 @@ def seeds(request, monkeypatch):
             print("seed", seed)
             rng = random.Random(seed)
             monkeypatch.setattr(files, "_BLOCK_BYTES", rng.choice([37, 200, 1 << 20, 1 << 20]))
-            monkeypatch.setattr(logs, "COMPILED_FROM", rng.choice([0, 10**6]))
+            monkeypatch.setattr(event_rows, "COMPILED_FROM", rng.choice([0, 10**6]))
             yield rng
 
     return generate()

@@ -23,6 +23,7 @@ from grdpg_gpu.backends.protocol import (
     ProductTerms,
     SolverAdvice,
     Sparse,
+    Tally,
 )
 from grdpg_gpu.parallel.threads import single_threaded_blas
 
@@ -125,6 +126,11 @@ class PlainBackend(Backend):
         from grdpg_gpu.backends.cpu.compiled.interning import HashInterner
 
         return HashInterner()
+
+    def tally(self) -> Tally:
+        from grdpg_gpu.backends.cpu.compiled.tally import HashTally
+
+        return HashTally()
 
     def search(self, ordered: Array, wanted: Array) -> Array:
         """Searching in order saves most misses of cache."""

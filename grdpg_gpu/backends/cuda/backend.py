@@ -22,6 +22,7 @@ from grdpg_gpu.backends.protocol import (
     MatrixStatistics,
     ProductTerms,
     Sparse,
+    Tally,
 )
 from grdpg_gpu.errors import OutOfMemoryError
 from grdpg_gpu.parallel.threads import single_threaded_blas
@@ -98,6 +99,11 @@ class CudaBackend(Backend):
         from grdpg_gpu.backends.cpu.compiled.interning import HashInterner
 
         return HashInterner()
+
+    def tally(self) -> Tally:
+        from grdpg_gpu.backends.cpu.compiled.tally import HashTally
+
+        return HashTally()
 
     def partition(
         self,

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.columns import choose_columns, unused_columns
 from grdpg_gpu.readers.edges import read_tables
@@ -35,8 +37,6 @@ def device_frame_head(frame: Any) -> Table:
 
 def from_device_frame(frame: Any, options: ReadOptions) -> Graph:
     """Integer names stay on the device. Other names are numbered on the host."""
-    from grdpg_gpu.backends.cuda.frames import edge_columns
-
     head = device_frame_head(frame)
     columns = choose_columns(head, options)
     edges = None
@@ -47,3 +47,21 @@ def from_device_frame(frame: Any, options: ReadOptions) -> Graph:
         return from_frame(frame.to_arrow(preserve_index=False), replace(options, backend=backend))
     graph = from_columns(*edges, options)
     return replace(graph, notes=(*graph.notes, *unused_columns(head, columns.used)))
+
+
+def edge_columns(
+    frame: Any, source: int, target: int, weight: int | None
+) -> tuple[Any, Any, Any] | None:
+    """The columns at these positions as CuPy arrays, which share the frame's memory.
+
+    None unless the names are integers, any weights are numbers, and nothing is missing.
+    """
+    kinds = {source: "iu", target: "iu"} | ({} if weight is None else {weight: "iufb"})
+    columns = {position: frame[frame.columns[position]] for position in kinds}
+    for position, column in columns.items():
+        # Pandas's nullable types have a kind too, but ``to_cupy`` fails on them.
+        kind = column.dtype.kind if isinstance(column.dtype, np.dtype) else "O"
+        if kind not in kinds[position] or column.null_count:
+            return None
+    arrays = {position: column.to_cupy() for position, column in columns.items()}
+    return arrays[source], arrays[target], None if weight is None else arrays[weight]

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from grdpg_gpu.errors import InputError
@@ -27,39 +26,6 @@ _ZEEK = {"ts": "time", "id.orig_h": "source", "id.resp_h": "target"}
 _FILLED = rb"\S[^\n]*"
 MISSING = dict.fromkeys(_LANL, "?") | {"zeek": "-"}
 """Each format, and what it writes for a host that is not known."""
-
-COMPILED_FROM = 400_000
-"""Fewer rows are read before compiled kernels would have loaded."""
-
-
-class _LanlTable(TextTable):
-    """A long log is nearly all plain lines. A block with any other goes to the usual parser."""
-
-    def _read(self, columns: Sequence[int], block: bytes, line: int, n_lines: int) -> Batch:
-        plain = line > COMPILED_FROM and b'"' not in block
-        if plain and (arrays := _plain_cells(block, n_lines, self.layout.width, columns)):
-            return Batch(arrays, lambda row: f"{self.name}, line {line + row:,}")
-        return super()._read(columns, block, line, n_lines)
-
-
-def _plain_cells(
-    block: bytes, n_lines: int, width: int, columns: Sequence[int]
-) -> list[pa.Array] | None:
-    from grdpg_gpu.backends.cpu.compiled import fields
-
-    text, ends = np.frombuffer(block, np.uint8), np.empty(n_lines * width + 1, np.int32)
-    times, arrays = np.empty(n_lines), []
-    if not (fields.find_ends(text, ends, width) and fields.read_digits(text, ends, width, times)):
-        return None
-    for column in columns:
-        if column == 0:
-            arrays.append(arrow.to_arrow(times))
-            continue
-        offsets, data = np.empty(n_lines + 1, np.int64), np.empty(len(text), np.uint8)
-        if not fields.copy_names(text, ends[column:], width, offsets, data):
-            return None
-        arrays.append(arrow.from_bytes(offsets, data[: offsets[-1]].copy()))
-    return arrays
 
 
 def is_zeek_head(head: Head) -> bool:
@@ -90,7 +56,7 @@ def open_log(head: Head, format: str) -> Table | None:
             f"{name} starts with {rows[0][:80]!r}, but --format {format} has the columns "
             f"{', '.join(headings)}."
         )
-    return (_LanlTable if format in _LANL else TextTable)(
+    return TextTable(
         name=name,
         headings=headings,
         samples=[list(column) for column in zip(*whole, strict=True)],

@@ -5,7 +5,7 @@ A block that Arrow refuses is tidied, in a way that keeps its line numbers, and 
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple, NoReturn
 
@@ -20,12 +20,11 @@ from grdpg_gpu.readers.columns import asked_headings
 from grdpg_gpu.readers.files import BYTE_ORDER_MARK, TextFile, count, refusing_damage
 from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Table
+from grdpg_gpu.readers.tables import SAMPLE_ROWS, Batch, Skipped, Table
 from grdpg_gpu.readers.text.layout import BLANKS, COMMENT, Layout, find_layout, split_rows
 
 FORMULA = r"'*(?:=|[-+@][\s\S]*[(|!])"
 """The start of a name that a spreadsheet would run, which CSV guards with an apostrophe."""
-COUNTED_NOTES = ("Comment lines among the rows of ", "Copies of the header among the rows of ")
 
 _SAMPLE_BYTES = 1 << 17
 _MAX_HEAD_LINES = 100 * SAMPLE_ROWS
@@ -59,13 +58,9 @@ class TextTable(Table):
     first_line: int
     takes: Callable[[int], bool] | None = None
     """Which blocks to read, by their number, if not all."""
-    _skipped: dict[str, list[int]] = field(default_factory=lambda: {s: [] for s in COUNTED_NOTES})
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        yield from self._map(lambda job: convert(self._read(columns, *job)), self._numbered())
-        for subject, counts in self._skipped.items():
-            if sum(counts):
-                self.notes.append(f"{subject}{self.name}: {sum(counts):,}.")
+        return self._map(lambda job: convert(self._read(columns, *job)), self._numbered())
 
     def _numbered(self) -> Iterator[tuple[tuple[bytes, int, int], float]]:
         line = self.first_line
@@ -86,7 +81,7 @@ class TextTable(Table):
             # A line with an odd quote may be the end of a cell that spans lines.
             comment = self.layout.comment.encode() + rb'[^"\r\n]*(?:"[^"\r\n]*"[^"\r\n]*)*'
             block, n_comments = _blank(block, comment)
-            self._skipped[COUNTED_NOTES[0]].append(n_comments)
+            self.skipped.append((Skipped.COMMENTS, n_comments))
         arrays = None if self._needs_tidying(block) else self._parse(block, columns)
         if arrays is None or not self._looks_whole(arrays, columns):
             block = self._tidy(block)
@@ -146,7 +141,7 @@ class TextTable(Table):
         mark = re.escape(self.layout.delimiter.encode())
         if self.layout.header_line:
             block, n_copies = _blank(block, re.escape(self.layout.header_line.encode()))
-            self._skipped[COUNTED_NOTES[1]].append(n_copies)
+            self.skipped.append((Skipped.HEADERS, n_copies))
         if self.layout.delimiter == BLANKS:
             return _single_spaced(block)
         block, _ = _blank(block, rb'(?:[ \t\v\f%s]|\xc2\xa0|"")++' % mark)

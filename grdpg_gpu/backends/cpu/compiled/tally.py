@@ -4,39 +4,29 @@ import numpy as np
 
 from grdpg_gpu.backends.cpu.compiled.interning import _MIXER, _mix
 from grdpg_gpu.backends.cpu.compiled.jit import kernel, prefetch
+from grdpg_gpu.backends.protocol import Tally
 
 _AHEAD = 32
 _WIDTH = 6  # pair, period and count as integers; first time, last time and weight as floats
 
 
-class Tally:
-    """For one thread at a time. A slot is free while its count is 0."""
+class HashTally(Tally):
+    """A slot is free while its count is 0."""
 
     def __init__(self) -> None:
         self._slots, self._n_used = np.zeros((1 << 12, _WIDTH), np.int64), 0
 
-    def add(
-        self,
-        rows: np.ndarray,
-        columns: np.ndarray,
-        periods: np.ndarray,
-        times: np.ndarray,
-        weights: np.ndarray,
-    ) -> None:
-        """Take int32 ends, int64 periods, and float64 times and weights."""
-        if 3 * (most := self._n_used + len(rows)) > 2 * len(self._slots):
-            old, self._slots = (
-                self._slots,
-                np.zeros((1 << (2 * most).bit_length(), _WIDTH), np.int64),
-            )
-            _move(old, self._slots)
-        arrays = [array.view() for array in (rows, columns, periods, times, weights)]
+    def add(self, *fields: np.ndarray) -> None:
+        if 3 * (most := self._n_used + len(fields[0])) > 2 * len(self._slots):
+            larger = np.zeros((1 << (2 * most).bit_length(), _WIDTH), np.int64)
+            _move(self._slots, larger)
+            self._slots = larger
+        arrays = [array.view() for array in fields]
         for array in arrays:
             array.flags.writeable = False  # One signature, one compilation.
         self._n_used += _add(self._slots, self._slots.view(np.float64), *arrays)
 
     def totals(self) -> tuple[np.ndarray, ...]:
-        """Rows, columns, first and last times, counts and weights."""
         used = self._slots[self._slots[:, 2] > 0]
         first, last, weights = used.view(np.float64)[:, 3:].T
         return used[:, 0] >> 32, used[:, 0] & 0xFFFFFFFF, first, last, used[:, 2], weights

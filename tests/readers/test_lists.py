@@ -1,7 +1,7 @@
 import pytest
 
 from grdpg_gpu import InputError
-from grdpg_gpu.readers.positions import read_positions
+from grdpg_gpu.readers.lists import read_positions
 
 
 @pytest.mark.parametrize(
