@@ -123,15 +123,8 @@ class History:
     def graph(self) -> Graph:
         """Unweighted, with numbered nodes."""
         right = np.arange(self.shape[1]) if self.origin.bipartite else None
-        return Graph.from_indices(
-            self.rows,
-            self.columns,
-            None,
-            np.arange(self.shape[0]),
-            right,
-            directed=self.origin.directed,
-            backend=self.backend,
-        )
+        edges = self.rows, self.columns, None, np.arange(self.shape[0]), right
+        return Graph.from_indices(*edges, directed=self.origin.directed, backend=self.backend)
 
     @cached_property
     def taken(self) -> PairSet:
@@ -182,14 +175,8 @@ class History:
     def embedded(self, n_components: int) -> tuple[Array, Array, np.ndarray]:
         """Left and right factors of the regularized embedding, and its eigenvalues."""
         count = min(n_components, *self.shape)
-        found = embed(
-            self.graph,
-            count,
-            matrix="regularized",
-            tol=_ROUGH,
-            backend=self.backend,
-            random_state=self.seed,
-        )
+        options: Any = {"tol": _ROUGH, "backend": self.backend, "random_state": self.seed}
+        found = embed(self.graph, count, matrix="regularized", **options)
         return *factors(found), on_host(found.eigenvalues)
 
     def output(self, array: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.history import History, drawn
-from grdpg_gpu.prediction.common_neighbors import Neighbors
+from grdpg_gpu.prediction.walks import SharedNeighbors
 from grdpg_gpu.solvers import regression
 
 type Scorer = Callable[[Array, Array], Array]
@@ -19,8 +19,7 @@ _LARGE = 500_000  # pairs
 _NUMBERS_PER_PAIR = 16
 _MOST_POSITIVES = 30_000
 _NEGATIVES_PER_POSITIVE = 5
-_MEMORIES = {"recent": 0.2, "latest": 0.03}
-_FLOORS = {"degree": 0.5, "activity": 0.1}  # Added to a count before its logarithm is taken.
+_MEMORIES = {"degree": None, "recent activity": 0.2, "latest activity": 0.03}
 _RIDGE = 10.0
 # Where the weights start, and stay when a graph is too small to say more.
 _PRIOR = {"degree": 0.5, "source degree": 0.5, "target degree": 0.5, "embedding": 0.3}
@@ -45,7 +44,7 @@ def product(backend: Backend, left: Array, right: Array) -> Scorer:
 
 
 class PairFeatures:
-    """What a history says of each pair, as named features."""
+    """What a history says of each pair, as named features. Node −1 is one with no edge."""
 
     def __init__(self, history: History, n_components: int, n_axes: int) -> None:
         self.history, backend = history, history.backend
@@ -58,30 +57,27 @@ class PairFeatures:
             kept = backend.asarray(np.flatnonzero(chosen) if chosen.any() else np.arange(1))
             sides = (backend.asarray(side[:, kept]) for side in (self.left, self.right))
             self._products[name] = product(backend, *sides)
-        self.neighbors = None if history.origin.bipartite else Neighbors(history)
-        self.popularity = [history.degrees(side) + 0.5 for side in (0, 1)]
-        self.total = float(self.popularity[1].sum())
+        self.neighbors = None if history.origin.bipartite else SharedNeighbors(history)
+        self.degrees = [backend.xp.append(history.degrees(side), 0) for side in (0, 1)]
+        self.total = float((self.degrees[1][:-1] + 0.5).sum())
         self.traits = [self._traits(side) for side in (0, 1)]
         self._replies = history.replies if history.origin.directed else None
 
     def _traits(self, side: int) -> dict[str, Array]:
         history, xp, traits = self.history, self.history.backend.xp, {}
         role = "" if history.symmetric else ("source ", "target ")[side]
-        for way, end in {"": side, "reverse ": 1 - side}.items():
-            if not way or history.origin.directed:
-                traits[f"{role}{way}degree"] = xp.log(history.degrees(end) + _FLOORS["degree"])
-                for name, memory in _MEMORIES.items() if history.timed else ():
-                    traits[f"{role}{way}{name} activity"] = xp.log(
-                        history.degrees(end, memory) + _FLOORS["activity"]
-                    )
+        for way, end in [("", side), ("reverse ", 1 - side)][: 1 + history.origin.directed]:
+            for name, memory in [*_MEMORIES.items()][: None if history.timed else 1]:
+                counts = xp.append(history.degrees(end, memory), 0)
+                traits[role + way + name] = xp.log(counts + (0.1 if memory else 0.5))
         return traits
 
     def of_pairs(self, rows: Array, columns: Array) -> dict[str, Array]:
         """The features that are not a sum of one term for each end."""
         xp = self.history.backend.xp
-        source, target = self.popularity[0][rows], self.popularity[1][columns]
-        chance = source * target / self.total
-        features = {"degree match": xp.log(source) * xp.log(target) / 4}
+        source, target = self.degrees[0][rows] + 0.5, self.degrees[1][columns] + 0.5
+        chance, features = source * target / self.total, {}
+        known, rows, columns = (rows | columns) >= 0, xp.maximum(rows, 0), xp.maximum(columns, 0)
         for name, scorer in self._products.items():
             features[name] = xp.arcsinh(2 * scorer(rows, columns) / chance)
         if self.neighbors:
@@ -90,15 +86,8 @@ class PairFeatures:
             features["any shared neighbour"] = (shared > 0).astype(np.float64)
         if self._replies:
             features["reverse edge"] = self._replies.holds(rows, columns).astype(float)
-        return features
-
-    def table(self, rows: Array, columns: Array) -> dict[str, Array]:
-        features = {"intercept": self.history.backend.xp.ones(len(rows))}
-        for traits, ends in zip(self.traits, (rows, columns), strict=True):
-            features |= {
-                name: features.get(name, 0) + trait[ends] for name, trait in traits.items()
-            }
-        return features | self.of_pairs(rows, columns)
+        match = {"degree match": xp.log(source) * xp.log(target) / 4}
+        return match | {name: feature * known for name, feature in features.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +106,7 @@ class Blend:
             order = np.random.default_rng([history.seed, 1]).permutation(len(history))
             order, n_held = history.backend.asarray(order), int(HELD_OUT * len(history))
             earlier, later = history.part(order[n_held:]), history.part(order[:n_held])
-        weights = _fitted_weights(
-            PairFeatures(earlier, *dimensions), *labelled(history, earlier, later, _MOST_POSITIVES)
-        )
+        weights = _fitted_weights(PairFeatures(earlier, *dimensions), history, later)
         evidence = PairFeatures(history, *dimensions)
         own = [sum(weights[name] * x for name, x in traits.items()) for traits in evidence.traits]
         return cls(evidence, weights, own)
@@ -130,18 +117,6 @@ class Blend:
         for name, feature in self.evidence.of_pairs(rows, columns).items():
             logits += self.weights[name] * feature
         return logits
-
-    def of_strangers(self, rows: Array, columns: Array) -> Array:
-        """The same, for pairs with an end of −1: a node that has no edge."""
-        evidence, xp, match = self.evidence, self.evidence.history.backend.xp, 0.25
-        logits = xp.full(len(rows), self.weights["intercept"])
-        for side, ends in enumerate((rows, columns)):
-            floors = {name: name.rpartition(" ")[2] for name in evidence.traits[side]}
-            bare = sum(self.weights[name] * np.log(_FLOORS[kind]) for name, kind in floors.items())
-            logits += xp.where(ends < 0, float(bare), self.own[side][ends])
-            degrees = xp.where(ends < 0, 0.0, evidence.history.degrees(side)[ends])
-            match = match * xp.log(degrees + _FLOORS["degree"])
-        return logits + self.weights["degree match"] * match
 
 
 def _dimensions(history: History, n_components: int | None) -> tuple[int, int]:
@@ -154,12 +129,8 @@ def _dimensions(history: History, n_components: int | None) -> tuple[int, int]:
     return d, max(d, wide if len(history) < _LARGE else min(wide, history.dimension))
 
 
-def labelled(
-    whole: History,
-    earlier: History,
-    later: History,
-    most: int,
-    per_positive: int = _NEGATIVES_PER_POSITIVE,
+def labelled_pairs(
+    whole: History, earlier: History, later: History, most: int
 ) -> tuple[Array, Array, Array, tuple[float, float]]:
     """Sample the new pairs of nodes that ``earlier`` has seen, and the pairs that never appear.
 
@@ -170,7 +141,10 @@ def labelled(
     new = xp.flatnonzero(allowed[0][later.rows] & allowed[1][later.columns])
     chosen = new[drawn(backend, random, len(new), min(len(new), most))]
     sources, targets = map(xp.flatnonzero, allowed)
-    n_pairs, n_wanted = len(sources) * len(targets), max(per_positive * len(chosen), 5000)
+    n_pairs, n_wanted = (
+        len(sources) * len(targets),
+        max(_NEGATIVES_PER_POSITIVE * len(chosen), 5000),
+    )
     taken = whole.taken
     n_absent = n_pairs - int((allowed[0][taken.keys >> 32] & allowed[1][taken.columns]).sum())
     n_draws = min(n_pairs, int(n_wanted * (1 + whole.symmetric) * n_pairs / max(n_absent, 1)))
@@ -185,15 +159,15 @@ def labelled(
     )
 
 
-def _fitted_weights(
-    evidence: PairFeatures,
-    rows: Array,
-    columns: Array,
-    appeared: Array,
-    totals: tuple[float, float],
-) -> dict[str, float]:
-    backend = evidence.history.backend
-    table, n_appeared = evidence.table(rows, columns), int(appeared.sum())
+def _fitted_weights(evidence: PairFeatures, whole: History, later: History) -> dict[str, float]:
+    rows, columns, appeared, totals = labelled_pairs(
+        whole, evidence.history, later, _MOST_POSITIVES
+    )
+    backend, n_appeared = whole.backend, int(appeared.sum())
+    table = {"intercept": backend.xp.ones(len(rows))}
+    for traits, ends in zip(evidence.traits, (rows, columns), strict=True):
+        table |= {name: table.get(name, 0) + trait[ends] for name, trait in traits.items()}
+    table |= evidence.of_pairs(rows, columns)
     features = backend.xp.stack(list(table.values()))
     # The prior's intercept gives a typical pair the sample's odds, even if one kind is missing.
     odds = (n_appeared + 0.5) / (len(appeared) - n_appeared + 0.5)
@@ -201,8 +175,7 @@ def _fitted_weights(
     prior[0] = np.log(odds) - float((backend.asarray(prior) @ features).sum()) / max(len(rows), 1)
     weights = prior
     if 0 < n_appeared < len(appeared):
-        weights = regression.fit(
-            features, regression.logistic(appeared.astype(float)), prior, _RIDGE
-        )
+        likelihood = regression.logistic(appeared.astype(float))
+        weights = regression.fit(features, likelihood, prior, _RIDGE)
     weights[0] += np.log((totals[0] + 0.5) / (totals[1] + 0.5) / odds)  # Undo the sampling.
     return dict(zip(table, weights.tolist(), strict=True))

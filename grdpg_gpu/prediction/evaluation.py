@@ -1,6 +1,7 @@
 """How well each predictor foresees the pairs that appeared after a split."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.history import History, factors
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.prediction.blend import Blend, Scorer, labelled, product, score_pairs
+from grdpg_gpu.prediction.blend import Blend, Scorer, labelled_pairs, product, score_pairs
 from grdpg_gpu.prediction.top_k import best_of_all, some_sources
 
 _MOST_POSITIVES = 100_000
@@ -39,20 +40,14 @@ class Evaluation:
         return f"<Evaluation: AUC of {areas}>"
 
 
-def roc_curve(scores: np.ndarray, appeared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates. Tied scores make one slanted step, so they count half."""
-    order = np.argsort(-scores, kind="stable")
-    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
-    false, true = (np.append(0, np.cumsum(kind[order])[ends]) for kind in (~appeared, appeared))
-    return false / false[-1], true / true[-1]
-
-
 def evaluate(
     whole: History, time: float, n_components: int | None, matrix: str, k: int
 ) -> tuple[Array, Array, Evaluation, Blend]:
     """Return the sampled rows and columns, the evaluation, and the blend that was fitted."""
+    from sklearn.metrics import roc_curve
+
     backend, xp, (earlier, later) = whole.backend, whole.backend.xp, whole.cut(time)
-    rows, columns, appeared, (n_new, _) = labelled(whole, earlier, later, _MOST_POSITIVES)
+    rows, columns, appeared, (n_new, _) = labelled_pairs(whole, earlier, later, _MOST_POSITIVES)
     if appeared.all() or not appeared.any():
         lack = "no" if not appeared.any() else "every"
         raise InputError(
@@ -60,7 +55,7 @@ def evaluate(
             "tell apart. Choose another split."
         )
     blend = Blend.fit(earlier, n_components)
-    scorers = {"blend": blend} | _rivals(blend, n_components, matrix)
+    scorers = {"blend": blend} | _baselines(blend, n_components, matrix)
     gainers = xp.concatenate([rows[appeared], columns[appeared]][: 1 + whole.symmetric])
     sources, precision = some_sources(whole, xp.unique(gainers), _PRECISION_SOURCES), {}
     known = earlier.seen[1] & whole.roles[1]
@@ -76,16 +71,16 @@ def evaluate(
     scores = {
         name: backend.to_host(score_pairs(backend, f, rows, columns)) for name, f in scorers.items()
     }
-    roc = {name: roc_curve(values, appeared) for name, values in scores.items()}
+    roc = {name: roc_curve(appeared, values)[:2] for name, values in scores.items()}
     auc = {name: float(np.trapezoid(true, false)) for name, (false, true) in roc.items()}
     counts = len(earlier), int(n_new), len(later) - int(n_new)
     return rows, columns, Evaluation(auc, roc, precision, k, scores, appeared, *counts), blend
 
 
-def _rivals(blend: Blend, n_components: int | None, matrix: str) -> dict[str, Scorer]:
+def _baselines(blend: Blend, n_components: int | None, matrix: str) -> dict[str, Scorer]:
     """Signed eigenvalues need a symmetric matrix, so both embeddings ignore direction."""
     evidence, history = blend.evidence, blend.evidence.history
-    backend, graph, rivals = history.backend, history.graph.symmetrized(), {}
+    backend, graph, baselines = history.backend, history.graph.symmetrized(), {}
     if history.origin.directed:  # An edge each way is still one edge.
         graph = replace(graph, adjacency=replace(graph.adjacency, values=None))
     if n_components is None and history.symmetric:
@@ -93,23 +88,16 @@ def _rivals(blend: Blend, n_components: int | None, matrix: str) -> dict[str, Sc
     count = min(
         n_components or choose_dimension(graph, "noise-edge", seed=history.seed), graph.n_nodes
     )
+    embedded = partial(embed, matrix=matrix, tol=1e-3, backend=backend, random_state=history.seed)
     for name, order in {"magnitude": "magnitude", "positive": "largest"}.items():
-        found = embed(
-            graph,
-            count,
-            matrix=matrix,
-            order=order,
-            tol=1e-3,
-            backend=history.backend,
-            random_state=history.seed,
-        )
+        found = embedded(graph, count, order=order)
         left, right = factors(found)
         if name == "positive":
             left = left * backend.asarray(found.eigenvalues > 0)
-        rivals[name] = product(backend, left, right[-history.shape[1] :])
-    out, into = (popularity - 0.5 for popularity in evidence.popularity)
-    rivals["degree-product"] = lambda i, j: out[i] * into[j]
+        baselines[name] = product(backend, left, right[-history.shape[1] :])
+    out, into = evidence.degrees
+    baselines["degree-product"] = lambda i, j: out[i] * into[j]
     # The two sides of a bipartite graph share no neighbour.
     neighbors = evidence.neighbors
-    rivals["adamic-adar"] = neighbors.adamic_adar if neighbors else lambda i, j: 0.0 * i
-    return rivals
+    baselines["adamic-adar"] = neighbors.adamic_adar if neighbors else lambda i, j: 0.0 * i
+    return baselines

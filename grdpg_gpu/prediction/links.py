@@ -120,21 +120,17 @@ def links(
     embedding = graph if isinstance(graph, Embedding) else None
     method = method or ("grdpg" if embedding and isinstance(embedding.graph, Outline) else "blend")
     if embedding:
-        if n_components not in (None, embedding.n_components) or matrix not in (
-            None,
-            embedding.matrix,
-        ):
+        own = embedding.n_components, embedding.matrix
+        if (n_components or own[0], matrix or own[1]) != own:
             raise InputError("An embedding has its own dimension and matrix. Leave them out.")
-        graph, n_components, matrix = embedding.graph, embedding.n_components, embedding.matrix
+        graph, n_components, matrix = embedding.graph, *own
     matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
     backend = for_task(backend, "links" if method != "grdpg" else "embed", n_components)
     log = as_log(graph, split=split, backend=backend, **options)
     if method == "grdpg" and split is None and not embedding:
-        whole = (
-            log.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
-            if isinstance(log, Events)
-            else log
-        )
+        whole = log
+        if isinstance(log, Events):
+            whole = log.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
         embedding = embed(
             whole, n_components, matrix=matrix, backend=backend, random_state=random_state
         )
@@ -147,7 +143,7 @@ def links(
         if top is not None:
             return _top(result, history, embedding, n_components, int(top))
         if split is None:
-            return _given(result, history, n_components, pairs)
+            return _given(history, n_components, pairs)
         time = history.split_time(split, options.get("date_order"))
         rows, columns, evaluation, blend = evaluate(history, time, n_components, matrix, k)
         evaluation.scores["blend"] = _chances(evaluation.scores["blend"])
@@ -188,42 +184,34 @@ def _top(
     return _named(result, history, *found)
 
 
-def _given(result: Links, history: History, n_components: int | None, pairs: Any) -> Links:
-    backend, xp = history.backend, history.backend.xp
-    rows, columns = map(partial(locate_on, backend), history.names, pairs)
-    unknown, blend = (rows < 0) | (columns < 0), Blend.fit(history, n_components)
-    logits = score_pairs(backend, blend, xp.maximum(rows, 0), xp.maximum(columns, 0))
-    logits[unknown] = blend.of_strangers(rows[unknown], columns[unknown])
-    sends, receives = (xp.append(role, True) for role in history.roles)
-    apart = (rows != columns) | unknown | history.origin.bipartite
-    scores = history.output(_chances(logits) * (sends[rows] & receives[columns] & apart))
-    return replace(
-        result,
-        sources=pairs[0],
-        targets=pairs[1],
-        scores=scores,
-        weights=blend.weights,
-        notes=_note_on(unknown),
-    )
+def _given(history: History, n_components: int | None, pairs: Any) -> Links:
+    backend, blend = history.backend, Blend.fit(history, n_components)
+    rows, columns, notes = _located(backend, history.origin, pairs)
+    sends, receives = (backend.xp.append(role, True) for role in history.roles)
+    apart = (rows != columns) | (rows < 0) | history.origin.bipartite
+    scores = _chances(score_pairs(backend, blend, rows, columns))
+    scores = history.output(scores * (sends[rows] & receives[columns] & apart))
+    return Links(pairs[0], pairs[1], scores, "blend", backend.name, blend.weights, notes=notes)
 
 
 def _given_bare(embedding: Embedding, pairs: Any) -> Links:
     """This needs no edge, so a saved embedding will do."""
     graph, backend = embedding.graph, embedding.graph.backend
-    names = graph.nodes, graph.right_nodes if graph.bipartite else graph.nodes
     with backend.working("score the pairs"):
         xp, scorer = backend.xp, product(backend, *factors(embedding))
-        rows, columns = map(partial(locate_on, backend), names, pairs)
-        unknown = (rows < 0) | (columns < 0)
+        rows, columns, notes = _located(backend, graph, pairs)
         scores = score_pairs(backend, scorer, xp.maximum(rows, 0), xp.maximum(columns, 0))
-        scores, notes = graph.output(xp.where(unknown, 0.0, scores)), _note_on(unknown)
+        scores = graph.output(xp.where((rows | columns) < 0, 0.0, scores))
     return Links(pairs[0], pairs[1], scores, "grdpg", backend.name, notes=notes)
 
 
-def _note_on(unknown: Array) -> tuple[str, ...]:
-    count = int(unknown.sum())
+def _located(backend: Backend, log: Any, pairs: Any) -> tuple[Array, Array, tuple[str, ...]]:
+    """The pairs' rows and columns, with −1 for a name that is unknown, and a note on those."""
+    names = log.nodes, log.right_nodes if log.bipartite else log.nodes
+    rows, columns = map(partial(locate_on, backend), names, pairs)
+    count = int(((rows | columns) < 0).sum())
     note = f"Pairs with a node that the graph lacks, scored as having no edges: {count:,}."
-    return (note,) if count else ()
+    return rows, columns, (note,) if count else ()
 
 
 def _chances(logits: Array) -> Array:

@@ -171,10 +171,11 @@ def some_sources(history: History, sources: Array, most: int) -> Array:
 def _shortlister(history: History, blend: Blend, k: int) -> Callable[[slice], tuple[Any, Any]]:
     """What lists, for a range of sources, the new pairs that any kind of evidence favours."""
     backend, evidence, xp = history.backend, blend.evidence, history.backend.xp
-    appeal = xp.exp(blend.own[1] - blend.own[1].max()).astype(np.float32)[:, None]
+    own = blend.own[1][:-1]
+    appeal = xp.exp(own - own.max()).astype(np.float32)[:, None]
     ones = xp.ones((history.shape[0], 1), np.float32)
     # Beyond its degree, a target's own appeal scales its score in the embedding.
-    tilt = xp.sqrt(appeal / evidence.popularity[1].astype(np.float32)[:, None])
+    tilt = xp.sqrt(appeal / (evidence.degrees[1][:-1] + 0.5).astype(np.float32)[:, None])
     searches = [(evidence.left, evidence.right * (tilt / tilt.max())), (ones, appeal)]
     lists = [largest_products(history, *search, k)[0].astype(np.int32) for search in searches]
     replies = history.replies if history.origin.directed else None

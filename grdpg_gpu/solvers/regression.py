@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.geometry.arrays import home
 
 type Likelihood = Callable[[Array], tuple[float, Array, Array]]
 """From linear predictors: a concave log-likelihood, its slope in each, and minus its curvature."""
@@ -18,7 +18,7 @@ def fit(features: Array, likelihood: Likelihood, prior: np.ndarray, ridge: float
 
     The cases stay on their backend. Only the weights, gradient and Hessian are on the host.
     """
-    backend, pull = home(features), _pull(features, ridge)
+    backend, pull = get_backend("auto", data=features), _pull(features, ridge)
 
     def evaluate(weights: np.ndarray) -> tuple[float, Array, Array]:
         with np.errstate(over="ignore", invalid="ignore"):

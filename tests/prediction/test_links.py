@@ -3,13 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.metrics import roc_auc_score
 
 import grdpg_gpu as gg
 from grdpg_gpu.embedding.history import History
-from grdpg_gpu.prediction import common_neighbors as neighbors
 from grdpg_gpu.prediction import top_k as partners
-from grdpg_gpu.prediction.evaluation import roc_curve
+from grdpg_gpu.prediction.walks import SharedNeighbors
 from tests.planted import block_graph
 
 OPPOSED = [[0.05, 1], [1, 0.05]]
@@ -116,17 +114,8 @@ def test_adamic_adar_is_its_definition(backend, monkeypatch):
     edges = (graph.to_scipy() + graph.to_scipy().T).toarray() > 0
     ends = [backend.asarray(end) for end in np.indices(edges.shape).reshape(2, -1)]
     with backend.working("test"):
-        found = backend.to_host(
-            neighbors.Neighbors(History.of(graph, "auto", 0)).adamic_adar(*ends)
-        )
+        found = backend.to_host(SharedNeighbors(History.of(graph, "auto", 0)).adamic_adar(*ends))
     assert_allclose(found, (edges / np.log(edges.sum(0).clip(2)) @ edges).ravel())
-
-
-@given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
-def test_auc_counts_ties_as_half(cases):
-    scores, appeared = map(np.array, zip(*cases, (2, True), (3, False), strict=True))
-    false, true = roc_curve(scores, appeared)
-    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(appeared, scores))
 
 
 @pytest.mark.parametrize("method", ["blend", "grdpg"])

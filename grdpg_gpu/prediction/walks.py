@@ -9,7 +9,7 @@ _FAN = 24  # How many neighbours a walk of two steps tries at each step.
 _KNOWN = -1e9
 
 
-class Neighbors:
+class SharedNeighbors:
     def __init__(self, history: History) -> None:
         self._history, self._matrix = history, history.graph.symmetrized().adjacency
         xp = history.backend.xp
