@@ -7,20 +7,18 @@ three times as many vectors, with little regularization. ``python -m bench quali
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.clustering.label_propagation import only_rows
 from grdpg_gpu.clustering.labelling import (
-    Basis,
     Labeller,
     Labelling,
-    Rows,
-    label_rows,
-    node_rows,
-    on_sphere,
+    NodePoints,
+    label_points,
+    onto_sphere,
+    resolved_points,
 )
 from grdpg_gpu.clustering.refinement import BlockModel
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal
@@ -35,16 +33,6 @@ _MOST_EXTRA_VECTORS = 32
 _WIDE_GAP = 0.75
 _CROWDED = 1.15  # times the first eigenvalue in the noise
 _LARGE = 1_000_000  # entries, from which the solves take long enough to matter
-
-
-class Start(NamedTuple):
-    """A candidate's spectrum, and how it was asked for."""
-
-    graph: Graph
-    matrix: str
-    tau: float | None
-    tol: float
-    found: Spectrum
 
 
 def power_transformed(graph: Graph) -> tuple[Graph, float]:
@@ -67,22 +55,23 @@ def power_transformed(graph: Graph) -> tuple[Graph, float]:
     return replace(graph, adjacency=replace(graph.adjacency, values=values)), power
 
 
-def begin(graph: Graph, k: int | None, seed: int) -> tuple[Start, int]:
+def first_spectrum(graph: Graph, k: int | None, seed: int) -> tuple[Spectrum, int]:
     """Find the first K pairs. If K is left out, those that stand out of the noise decide."""
-    matrix = "adjacency" if graph.has_negative_weights else "regularized"
     if k is None:
         found = signal(graph, tol=_TOL, seed=seed)
         if len(found.values) > 1:
             found = _down_to_gap(found)
-            return Start(graph, matrix, None, _TOL, found), len(found.values)
+            return found, len(found.values)
         k = min(_large_components(graph, 1)[1], MAX_DIMENSION)
-    tol = _ROUGH_TOL if graph.n_entries >= _LARGE else _TOL
-    return _first(graph, matrix, k, tol, seed), k
+    return _solved(graph, k, seed, tol=_ROUGH_TOL if graph.n_entries >= _LARGE else _TOL), k
 
 
-def _first(graph: Graph, matrix: str, k: int, tol: float, seed: int) -> Start:
-    found = spectrum(graph, min(k, *graph.adjacency.shape), matrix=matrix, tol=tol, seed=seed)
-    return Start(graph, matrix, None, tol, found)
+def _solved(
+    graph: Graph, count: int, seed: int, *, tol: float = _TOL, tau: float | None = None
+) -> Spectrum:
+    matrix = "adjacency" if graph.has_negative_weights else "regularized"
+    count = min(count, *graph.adjacency.shape)
+    return spectrum(graph, count, matrix=matrix, tau=tau, tol=tol, seed=seed)
 
 
 def _down_to_gap(found: Spectrum) -> Spectrum:
@@ -95,21 +84,15 @@ def _down_to_gap(found: Spectrum) -> Spectrum:
     if not 3 <= n_crowded < len(found.values) - 1:
         return found
     counts = np.arange(2, len(sizes))
-    k = int(counts[(-np.diff(sizes[1:]) * np.sqrt(counts)).argmax()])  # gaps narrow further down
-    return replace(
-        found,
-        values=found.values[:k],
-        vectors=found.vectors[:k],
-        right_vectors=None if found.right_vectors is None else found.right_vectors[:k],
-        next_value=float(sizes[k]),
-        convergence=replace(found.convergence, residuals=found.convergence.residuals[:k]),
-    )
+    # Gaps narrow further down.
+    return found.leading(int(counts[(-np.diff(sizes[1:]) * np.sqrt(counts)).argmax()]))
 
 
-def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
-    graph = start.graph
-    candidates = [label_rows(graph, rows, k, labeller) for rows in _candidates(start, k, seed)]
-    if start.matrix == "adjacency":  # The block model is one of counts.
+def best_candidate(
+    graph: Graph, first: Spectrum, k: int, labeller: Labeller, seed: int
+) -> Labelling:
+    candidates = [label_points(graph, x, k, labeller) for x in _candidates(graph, first, k, seed)]
+    if graph.has_negative_weights:  # The block model is one of counts.
         return candidates[0]
     model = BlockModel(graph, k)
     refined = [found._replace(labels=model.refine(found.labels)) for found in candidates]
@@ -118,70 +101,65 @@ def finish(start: Start, k: int, labeller: Labeller, seed: int) -> Labelling:
     return max(refined, key=lambda found: model.log_likelihood(found.labels))
 
 
-def _candidates(start: Start, k: int, seed: int) -> Iterator[list[Rows]]:
-    graph, matrix, first = start.graph, start.matrix, _directions(start)
-    if k == 1 or _settles(start, first):
+def _candidates(graph: Graph, found: Spectrum, k: int, seed: int) -> Iterator[list[NodePoints]]:
+    first = _directions(graph, found)
+    if k == 1 or _suffices(graph, found, first):
         yield first
         return
     kept, n_components = _large_components(graph, k)
     if not bool((kept | ~_has_edges(graph)).all()):
         graph = only_rows(graph, kept[: graph.adjacency.shape[0]])
-    sound = graph.backend.xp.concatenate([rows.sound for rows in first])
+    resolved = graph.backend.xp.concatenate([rows.resolved for rows in first])
     # Close eigenvalues need more than a rough solve, and a small component may have taken a vector.
-    if start.tol > _TOL or bool((sound & ~kept).any()):
-        first = _directions(start := _first(graph, matrix, k, _TOL, seed))
+    if found.tol > _TOL or bool((resolved & ~kept).any()):
+        first = _directions(graph, found := _solved(graph, k, seed))
     yield first
-    if matrix != "regularized" or _settles(start, first):
+    if found.matrix != "regularized" or _suffices(graph, found, first):
         return
     if graph.directed:
         graph = graph.symmetrized()
-        yield (first := _directions(start := _first(graph, matrix, k, _TOL, seed)))
-        if _settles(start, first):
+        yield (first := _directions(graph, found := _solved(graph, k, seed)))
+        if _suffices(graph, found, first):
             return
     # With so many clusters, a large graph's second solve takes longest of all and seldom wins.
     if k <= _MOST_EXTRA_VECTORS or graph.n_entries < _LARGE:
         yield _second(graph, k, n_components, seed)
 
 
-def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[Rows]:
-    count = min(k + 1 + min(2 * k, _MOST_EXTRA_VECTORS), *graph.adjacency.shape)
+def _second(graph: Graph, k: int, n_components: int, seed: int) -> list[NodePoints]:
     mean_degree = float(graph.degrees.sum()) * (1 + graph.bipartite) / int(_has_edges(graph).sum())
-    tau = _SECOND_TAU * mean_degree
-    found = spectrum(graph, count, matrix="regularized", tau=tau, tol=_TOL, seed=seed)
+    count = k + 1 + min(2 * k, _MOST_EXTRA_VECTORS)
+    found = _solved(graph, count, seed, tau=_SECOND_TAU * mean_degree)
     # The leading vector of a connected graph says only what the degrees are.
-    skip = n_components == 1 and count > 1
-    return _directions(Start(graph, "regularized", tau, _TOL, found), skip_first=skip)
+    return _directions(graph, found, skip_first=n_components == 1 < len(found.values))
 
 
-def _directions(start: Start, *, skip_first: bool = False) -> list[Rows]:
+def _directions(graph: Graph, found: Spectrum, *, skip_first: bool = False) -> list[NodePoints]:
     """Weigh each vector by how far its eigenvalue is from the cut, and project onto the sphere.
 
     The weights fade to nothing at the cut, so it hardly matters which side of it a vector falls.
     """
-    graph, matrix, tau, tol, found = start
     sizes = abs(found.values)
     scales = np.maximum(sizes - abs(found.next_value), 2 * _TOL * sizes)
     # A row is tested to √tol, which must stay under the gap for other eigenvectors to show.
-    tol = float(np.clip((scales[-1] / (sizes[-1] or 1) / 2) ** 2, _TOL, tol))
+    tol = float(np.clip((scales[-1] / (sizes[-1] or 1) / 2) ** 2, _TOL, found.tol))
     scales[: int(skip_first)] = 0
-    vectors = [side for side in (found.vectors, found.right_vectors) if side is not None]
-    basis = Basis(graph, matrix, tau, tol, found.values, vectors)
-    return [on_sphere(graph.backend, rows) for rows in node_rows(basis, scales)]
+    sides = resolved_points(graph, replace(found, tol=tol), scales)
+    return [onto_sphere(graph.backend, rows) for rows in sides]
 
 
-def _is_enough(start: Start) -> bool:
+def _has_gap(graph: Graph, found: Spectrum) -> bool:
     """Whether a wide gap follows the first K eigenvalues or, in a large graph, only noise does."""
-    graph, matrix, *_, found = start
     following = abs(found.next_value)
     if following < _WIDE_GAP * abs(found.values[-1]):
         return True
     if graph.directed:  # What is noise in A may be signal in A + Aᵀ, where degrees are doubled.
         return False
-    is_large = matrix == "regularized" and graph.n_entries >= _LARGE
-    return is_large and following < 1.1 * _noise_edge(graph)
+    is_large = found.matrix == "regularized" and graph.n_entries >= _LARGE
+    return is_large and following < 1.1 * _expected_noise_edge(graph)
 
 
-def _noise_edge(graph: Graph) -> float:
+def _expected_noise_edge(graph: Graph) -> float:
     """The norm of the regularized matrix's noise, were edges placed by the degrees alone."""
     values, unit = graph.adjacency.values, graph.layout.unit
     total = float(graph.degrees.sum()) / unit
@@ -198,10 +176,10 @@ def _has_edges(graph: Graph) -> Array:
     return (graph.degrees != 0) | (graph.right_degrees != 0)
 
 
-def _settles(start: Start, sides: list[Rows]) -> bool:
+def _suffices(graph: Graph, found: Spectrum, sides: list[NodePoints]) -> bool:
     """Whether this candidate will do alone: its K pairs are enough, and reach most nodes."""
-    n_sound = sum(int(rows.sound.sum()) for rows in sides)
-    return _is_enough(start) and n_sound >= 0.9 * int(_has_edges(start.graph).sum())
+    n_resolved = sum(int(rows.resolved.sum()) for rows in sides)
+    return _has_gap(graph, found) and n_resolved >= 0.9 * int(_has_edges(graph).sum())
 
 
 def _large_components(graph: Graph, k: int) -> tuple[Array, int]:

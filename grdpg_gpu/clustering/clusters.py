@@ -1,9 +1,8 @@
 """Clusters of nodes, from a graph or an embedding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,28 +11,28 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
-from grdpg_gpu.clustering import candidates as recipe
+from grdpg_gpu.clustering.candidates import best_candidate, first_spectrum, power_transformed
 from grdpg_gpu.clustering.labelling import (
-    Basis,
     Labeller,
     Labelling,
-    Rows,
+    NodePoints,
     from_neighbors,
-    label_rows,
-    label_sound,
-    matching,
-    node_rows,
-    on_sphere,
+    label_points,
+    label_resolved,
+    matching_sides,
+    onto_sphere,
     renumbered,
+    resolved_points,
 )
 from grdpg_gpu.clustering.refinement import BlockModel
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
-from grdpg_gpu.embedding.embed import embed, positions_of
-from grdpg_gpu.embedding.outline import Outline, standing_alone
+from grdpg_gpu.embedding.embed import as_embedding, embed
+from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.spectrum import Spectrum
 from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed
+from grdpg_gpu.geometry.arrays import checked_count, checked_seed
 from grdpg_gpu.geometry.canonical import frame_of
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.inputs import as_share, collective
@@ -136,8 +135,9 @@ def cluster(
     >>> cluster(Graph.from_edges(sources, targets), 2).labels.tolist()
     [0, 0, 0, 0, 1, 1, 1]
     """
-    _check_options(n_clusters, method, kmeans)
-    k, seed = None if n_clusters is None else int(n_clusters), checked_seed(random_state)
+    k = None if n_clusters is None else checked_count(n_clusters, "n_clusters", MAX_CLUSTERS)
+    _check_options(method, kmeans)
+    seed = checked_seed(random_state)
     given = graph if isinstance(graph, Embedding) else None
     if given and (n_components, matrix, directed) != (None, None, None):
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
@@ -157,43 +157,42 @@ def cluster(
             f"Cannot make {k:,} clusters of {graph.adjacency.shape[0]:,} nodes. Ask for fewer."
         )
 
-    probabilities: list[Array] = []
     notes: list[str] = []
+    labeller = partial(_kmeans, graph, kmeans, seed)
     with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
         if method == "auto" and not given and n_components is None and matrix is None:
-            graph, power = recipe.power_transformed(graph)
+            graph, power = power_transformed(graph)
             if power < 1:
                 notes.append(
                     f"A few weights dominate, so all were raised to the power {power:.2g}."
                 )
-            start, k = recipe.begin(graph, k, seed)
-            found = recipe.finish(start, k, partial(_kmeans, graph, k, kmeans, seed), seed)
-            embedding: Any = partial(_first_embedding, start)
+            first, k = first_spectrum(graph, k, seed)
+            found = best_candidate(graph, first, k, labeller, seed)
+            dtype = np.dtype(np.float32 if first.matrix == "regularized" else np.float64)
+            embedding: Any = partial(as_embedding, graph, first, True, dtype)
             if graph.comm.size > 1:  # Later, the other processes would not be there to ask.
                 embedding = embedding()
         else:
-            embedding = given or _embed(graph, k, method, n_components, matrix, seed)
+            count = min(k, *graph.adjacency.shape) if k and n_components is None else n_components
+            regularize = method == "auto" and not (given or graph.has_negative_weights)
+            matrix = matrix or ("regularized" if regularize else "adjacency")
+            embedding = given or embed(
+                graph, count, matrix=matrix, backend=graph.backend, random_state=seed
+            )
             notes += [] if given else embedding.notes
-            sides = _embedding_rows(graph, embedding)
+            sides = _embedding_points(graph, embedding)
             if method == "gmm":
-                found, k, probabilities = _mixture(graph, sides, k, seed)
+                found = _mixture(graph, sides, k, seed)
             else:
-                k = k or embedding.n_components
-                labeller = partial(_kmeans, graph, k, kmeans, seed)
-                found = (_refined if method == "auto" else label_rows)(graph, sides, k, labeller)
+                label = _refined if method == "auto" else label_points
+                found = label(graph, sides, k or embedding.n_components, labeller)
         if n_clusters is None:
-            most = ", the most that is chosen: there may be more" * (k == MAX_DIMENSION)
-            notes.append(f"The data chose K = {k}{most}.")
-        return _result(graph, found, k, probabilities, method, notes, embedding)
+            most = ", the most that is chosen: there may be more" * (found.k == MAX_DIMENSION)
+            notes.append(f"The data chose K = {found.k}{most}.")
+        return _result(graph, found, method, notes, embedding)
 
 
-def _check_options(n_clusters: Any, method: str, kmeans: str) -> None:
-    if n_clusters is not None and not (
-        isinstance(n_clusters, Integral) and 1 <= int(n_clusters) <= MAX_CLUSTERS
-    ):
-        raise InputError(
-            f"n_clusters must be a whole number from 1 to {MAX_CLUSTERS:,}, not {n_clusters!r}."
-        )
+def _check_options(method: str, kmeans: str) -> None:
     if method not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if kmeans not in ("native", "cuml"):
@@ -202,7 +201,7 @@ def _check_options(n_clusters: Any, method: str, kmeans: str) -> None:
         raise InputError("cuML has no Gaussian mixture. Leave out kmeans='cuml' with method='gmm'.")
 
 
-def _kmeans(graph: Graph, k: int, kind: str, seed: int, coordinates: Array) -> Array:
+def _kmeans(graph: Graph, kind: str, seed: int, coordinates: Array, k: int) -> Array:
     backend, k = graph.backend, min(k, graph.comm.total(coordinates.shape[1]))
     with progress.task("Clustering"):
         if kind == "cuml":
@@ -210,43 +209,7 @@ def _kmeans(graph: Graph, k: int, kind: str, seed: int, coordinates: Array) -> A
         return native_kmeans(backend, coordinates, k, seed=seed, comm=graph.comm).labels
 
 
-def _first_embedding(start: recipe.Start) -> Embedding:
-    graph, matrix, _, tol, found = start
-    with graph.backend.working("hold the positions"):
-        dtype = np.dtype(np.float32 if matrix == "regularized" else np.float64)
-        left, right = positions_of(graph, found, True, dtype)
-        values = graph.backend.asarray(found.values) if graph.on_device else found.values
-    return Embedding(
-        left,
-        right,
-        values,
-        found.convergence,
-        standing_alone(graph),
-        matrix,
-        found.order,
-        True,
-        found.tau,
-        tol,
-    )
-
-
-def _embed(
-    graph: Graph,
-    k: int | None,
-    method: str,
-    n_components: int | None,
-    matrix: str | None,
-    seed: int,
-) -> Embedding:
-    if n_components is None and k:
-        n_components = min(k, *graph.adjacency.shape)
-    if matrix is None:
-        regularize = method == "auto" and not graph.has_negative_weights
-        matrix = "regularized" if regularize else "adjacency"
-    return embed(graph, n_components, matrix=matrix, backend=graph.backend, random_state=seed)
-
-
-def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
+def _embedding_points(graph: Graph, embedding: Embedding) -> list[NodePoints]:
     backend = graph.backend
     values = np.array(embedding.eigenvalues.tolist())
     scales = np.sqrt(abs(values)) if embedding.scaled else np.ones(len(values))
@@ -263,36 +226,44 @@ def _embedding_rows(graph: Graph, embedding: Embedding) -> list[Rows]:
         and embedding.tau
         and np.isclose(embedding.tau, float(graph.degrees.mean()), atol=0)
     )
-    tau = None if own_means else embedding.tau
-    basis = Basis(graph, embedding.matrix, tau, embedding.tol, values, vectors)
+    found = Spectrum(
+        values,
+        vectors[0],
+        vectors[1] if len(vectors) > 1 else None,
+        0.0,
+        embedding.order,
+        embedding.tau,
+        embedding.convergence,
+        embedding.matrix,
+        embedding.tol,
+        bool(own_means),
+    )
     gram = graph.spaces[0].inner_on_host(vectors[0], vectors[0])
     if not (graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01):
-        return node_rows(basis, scales)
+        return resolved_points(graph, found, scales)
     # The positions have been moved within O(p,q). Only the canonical ones are eigenvectors.
     frame = frame_of(gram * scales * scales[:, None], np.sign(values))
     own_scales = np.sqrt(abs(frame.eigenvalues))
     canonical = backend.asarray(parts[0]) @ backend.asarray(frame.forward / own_scales)
-    basis = basis._replace(values=frame.eigenvalues, vectors=[backend.asarray(canonical.T)])
+    found = replace(found, values=frame.eigenvalues, vectors=backend.asarray(canonical.T))
     given = vectors[0] * backend.asarray(scales[:, None] / scales.max(), vectors[0].dtype)
-    return [node_rows(basis, own_scales)[0]._replace(coordinates=given)]
+    return [resolved_points(graph, found, own_scales)[0]._replace(coordinates=given)]
 
 
-def _refined(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:
+def _refined(graph: Graph, sides: list[NodePoints], k: int, labeller: Labeller) -> Labelling:
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
-        sides = [on_sphere(graph.backend, rows) for rows in sides]
-    found = label_rows(graph, sides, k, labeller)
+        sides = [onto_sphere(graph.backend, rows) for rows in sides]
+    found = label_points(graph, sides, k, labeller)
     if graph.has_negative_weights or isinstance(graph, Outline):
         return found
     return found._replace(labels=BlockModel(graph, k).refine(found.labels))
 
 
-def _mixture(
-    graph: Graph, sides: list[Rows], k: int | None, seed: int
-) -> tuple[Labelling, int, list[Array]]:
+def _mixture(graph: Graph, sides: list[NodePoints], k: int | None, seed: int) -> Labelling:
     """Fit each side; the first chooses K. A cluster taken from neighbours has probability 1."""
     backend, posteriors = graph.backend, []
 
-    def labeller(coordinates: Array) -> Array:
+    def labeller(coordinates: Array, _: int) -> Array:
         nonlocal k
         n_points = graph.comm.total(coordinates.shape[1])
         most_k = None if k else min(MAX_DIMENSION, n_points)
@@ -306,30 +277,24 @@ def _mixture(
         posteriors.append(graph.comm.join(fit.probabilities, n_points))
         return fit.labels
 
-    labels = [label_sound(backend, rows, labeller) for rows in sides]
+    labels = [label_resolved(backend, rows, 0, labeller) for rows in sides]
     k = k or 1
     numbers = [np.arange(k)]
     if graph.bipartite:
-        numbers.append(matching(graph, labels, k))
+        numbers.append(matching_sides(graph, labels, k))
         labels[1] = renumbered(backend, labels[1], numbers[1])
     found, probabilities = from_neighbors(graph, labels, k), []
     for side, rows, number in zip(found.labels, sides, numbers, strict=True):
         probabilities.append((side[:, None] == backend.xp.arange(k)).astype(np.float32))
-        if len(kept := backend.xp.flatnonzero(rows.sound)):
+        if len(kept := backend.xp.flatnonzero(rows.resolved)):
             probabilities[-1][kept] = posteriors.pop(0)[backend.asarray(np.argsort(number))].T
-    return found, k, probabilities
+    return found._replace(probabilities=tuple(probabilities))
 
 
 def _result(
-    graph: Graph,
-    found: Labelling,
-    k: int,
-    probabilities: list[Array],
-    method: str,
-    notes: list[str],
-    embedding: Any,
+    graph: Graph, found: Labelling, method: str, notes: list[str], embedding: Any
 ) -> Clustering:
-    backend = graph.backend
+    backend, k = graph.backend, found.k
     counts = np.zeros(k + 1, np.int64)
     for side in found.labels:
         counts += backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1))
@@ -344,7 +309,9 @@ def _result(
         )
     order = np.argsort(-counts[1:], kind="stable")
     labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
-    shares = [graph.output(side.take(backend.asarray(order), axis=1)) for side in probabilities]
+    shares = [
+        graph.output(side.take(backend.asarray(order), axis=1)) for side in found.probabilities
+    ]
     return Clustering(
         labels=labels[0],
         nodes=graph.nodes,

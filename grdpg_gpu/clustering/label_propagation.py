@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.graphs import entries_of
 from grdpg_gpu.backends.protocol import Array, Backend, Sparse
 from grdpg_gpu.graph.components import lowest_reached
 from grdpg_gpu.graph.graph import Graph
@@ -31,8 +32,10 @@ def spread_labels(
     has its own rows of the matrix, and all the labels.
     """
     xp = backend.xp
-    nodes, neighbours = _entries(backend, matrix, xp.flatnonzero(labels < 0))
-    voters = nodes
+    unlabelled = xp.flatnonzero(labels < 0).astype(np.int32)
+    owners, entries = entries_of(xp, matrix.offsets, unlabelled)
+    voters = nodes = unlabelled[owners]
+    neighbours = matrix.columns[entries]
     for wave in range(_MOST_WAVES + 1):
         known = labels[neighbours] >= 0
         if not comm.total(bool(known.any())):
@@ -52,13 +55,3 @@ def spread_labels(
         waiting = xp.flatnonzero(won == 0)
         voters = nodes = nodes[waiting]
         neighbours = neighbours[waiting]
-
-
-def _entries(backend: Backend, matrix: Sparse, rows: Array) -> tuple[Array, Array]:
-    """The row and column of each entry in these rows."""
-    xp = backend.xp
-    ends = matrix.offsets[rows + 1]
-    running = xp.cumsum(ends - matrix.offsets[rows])
-    places = xp.arange(int(running[-1]) if len(rows) else 0)
-    owners = xp.searchsorted(running, places, side="right")
-    return rows[owners].astype(np.int32), matrix.columns[(ends - running)[owners] + places]

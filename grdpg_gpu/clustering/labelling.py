@@ -1,6 +1,7 @@
 """From eigenvectors to labels: which rows can be trusted, and what becomes of the others."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,76 +11,74 @@ from grdpg_gpu.clustering.label_propagation import spread_labels
 from grdpg_gpu.clustering.refinement import BlockModel
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.outline import Outline
+from grdpg_gpu.embedding.spectrum import Spectrum
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.kmeans import squared_lengths
 from grdpg_gpu.solvers.operators import Space
 
-type Labeller = Callable[[Array], Array]
-"""Takes ``(d, n)`` coordinates to ``(n,)`` int32 labels."""
+type Labeller = Callable[[Array, int], Array]
+"""Takes ``(d, n)`` coordinates and K to ``(n,)`` int32 labels."""
 
 
-class Basis(NamedTuple):
-    """Eigenvectors or singular vectors of one of a graph's matrices."""
-
-    graph: Graph
-    matrix: str
-    tau: float | None
-    tol: float
-    values: np.ndarray
-    vectors: list[Array]  # (d, n_local) unit vectors: the left ones, then any right ones
-
-
-class Rows(NamedTuple):
+class NodePoints(NamedTuple):
     """The points of one side of a graph."""
 
     coordinates: Array  # (d, n_local)
-    sound: Array  # (n,) bool: whether the point stands above the solver's error
+    resolved: Array  # (n,) bool: whether the point stands above the solver's error
     space: Space
 
 
 class Labelling(NamedTuple):
     labels: list[Array]  # for each side
-    n_from_neighbors: int
+    k: int
+    n_from_neighbors: int = 0
+    probabilities: tuple[Array, ...] = ()  # for each side, from a mixture
 
 
-def node_rows(basis: Basis, scales: np.ndarray) -> list[Rows]:
+def resolved_points(graph: Graph, found: Spectrum, scales: np.ndarray) -> list[NodePoints]:
     """Scale the vectors, leaving out those whose scale is 0.
 
     A bipartite graph has two sides. A node of a directed graph joins its two rows in one.
     """
-    graph, xp = basis.graph, basis.graph.backend.xp
+    xp, tau = graph.backend.xp, None if found.is_default_tau else found.tau
     used = np.flatnonzero(scales) if scales.any() else np.arange(1)
     scales = scales[used] / (scales.max() or 1)
-    operator = None if isinstance(graph, Outline) else graph_matrix(graph, basis.matrix, basis.tau)
+    operator = None if isinstance(graph, Outline) else graph_matrix(graph, found.matrix, tau)
     sides = []
-    for side, vectors in enumerate(basis.vectors):
+    for side, vectors in enumerate(found.sides):
         if len(used) < len(vectors):
             vectors = vectors[graph.backend.asarray(used)]
         coordinates = vectors * graph.backend.asarray(scales[:, None], vectors.dtype)
-        sound = _sound(basis._replace(values=basis.values[used]), operator, coordinates, side)
-        sides.append(Rows(coordinates, sound, graph.spaces[side]))
+        resolved = _resolved(
+            graph, replace(found, values=found.values[used]), operator, coordinates, side
+        )
+        sides.append(NodePoints(coordinates, resolved, graph.spaces[side]))
     if graph.directed:
-        joined = xp.concatenate([rows.coordinates * rows.space.own(rows.sound) for rows in sides])
-        return [Rows(joined, sides[0].sound | sides[1].sound, graph.spaces[0])]
+        joined = xp.concatenate(
+            [rows.coordinates * rows.space.own(rows.resolved) for rows in sides]
+        )
+        return [NodePoints(joined, sides[0].resolved | sides[1].resolved, graph.spaces[0])]
     return sides
 
 
-def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> Array:
+def _resolved(
+    graph: Graph, found: Spectrum, operator: GraphMatrix | None, x: Array, side: int
+) -> Array:
     """Find the rows that meet their own part of the equation M x = λ x.
 
     A residual of tol for the whole vector says nothing of one short row. What is left of other
     eigenvectors, in a small component or far from the kept ones, fails there by the eigenvalue gap.
     """
-    backend, xp = basis.graph.backend, basis.graph.backend.xp
-    space = basis.graph.spaces[side]
-    lengths, tol = space.join(squared_lengths(backend, x)), max(basis.tol, 1e-5)
+    backend, xp = graph.backend, graph.backend.xp
+    space = graph.spaces[side]
+    lengths, tol = space.join(squared_lengths(backend, x)), max(found.tol, 1e-5)
     if operator is None:  # Without edges, only length tells: the error may gather on a few rows.
         return lengths > min(len(lengths) * tol**2, tol) * lengths.mean()
-    values = basis.values / operator.unit
-    if basis.matrix.endswith("laplacian") or not values.any():
-        return (lengths > tol**2 * lengths.mean()) & (basis.graph.degrees != 0)
+    values = found.values / operator.unit
+    if found.matrix.endswith("laplacian") or not values.any():
+        return (lengths > tol**2 * lengths.mean()) & (graph.degrees != 0)
     x = x.astype(np.float64) if operator.needs_float64 else x
-    image, values = _step(basis.graph, operator, x, side), values ** (2 - basis.graph.symmetric)
+    image, values = _step(graph, operator, x, side), values ** (2 - graph.symmetric)
     # Rounding in the product swamps the equation of an eigenvalue far under the largest.
     testable = abs(values) * tol > np.finfo(x.dtype).eps * abs(values).max()
     inverses = np.divide(1, values, out=np.zeros_like(values), where=testable)
@@ -95,12 +94,12 @@ def _sound(basis: Basis, operator: GraphMatrix | None, x: Array, side: int) -> A
     list(backend.map(measure, backend.points.chunks(x.shape[1], len(x) * x.itemsize)))
     errors = space.join(errors)
     excess = errors - tol * lengths
-    sound = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
-    if sound.all() or basis.graph.has_negative_weights:
-        return sound
+    resolved = (excess < 0) & (lengths > errors.mean() + 1e-24 * lengths.mean())
+    if resolved.all() or graph.has_negative_weights:
+        return resolved
     # One row of noise can pass by chance, but not together with its neighbours.
-    nearby = _step(basis.graph, operator, space.own(excess)[None].astype(x.dtype), side)
-    return sound & (space.join(nearby[0]) <= 0)
+    nearby = _step(graph, operator, space.own(excess)[None].astype(x.dtype), side)
+    return resolved & (space.join(nearby[0]) <= 0)
 
 
 def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
@@ -116,44 +115,44 @@ def _step(graph: Graph, operator: GraphMatrix, x: Array, side: int) -> Array:
     return image
 
 
-def on_sphere(backend: Backend, rows: Rows) -> Rows:
+def onto_sphere(backend: Backend, rows: NodePoints) -> NodePoints:
     """Keep only each point's direction, which does not depend on its degree. Works in place."""
     lengths = backend.xp.sqrt(squared_lengths(backend, rows.coordinates))
     rows.coordinates[...] /= backend.xp.where(lengths > 0, lengths, 1)
     return rows
 
 
-def label_rows(graph: Graph, sides: list[Rows], k: int, labeller: Labeller) -> Labelling:
-    """Cluster the sound rows, and give the others their neighbours' cluster, or −1."""
-    labels = [label_sound(graph.backend, rows, labeller) for rows in sides]
+def label_points(graph: Graph, sides: list[NodePoints], k: int, labeller: Labeller) -> Labelling:
+    """Cluster the resolved rows, and give the others their neighbours' cluster, or −1."""
+    labels = [label_resolved(graph.backend, rows, k, labeller) for rows in sides]
     if graph.bipartite:
-        labels[1] = renumbered(graph.backend, labels[1], matching(graph, labels, k))
+        labels[1] = renumbered(graph.backend, labels[1], matching_sides(graph, labels, k))
     return from_neighbors(graph, labels, k)
 
 
-def label_sound(backend: Backend, rows: Rows, labeller: Labeller) -> Array:
-    if rows.sound.all():
-        return rows.space.join(labeller(rows.coordinates))
-    kept = backend.xp.flatnonzero(rows.space.own(rows.sound))
+def label_resolved(backend: Backend, rows: NodePoints, k: int, labeller: Labeller) -> Array:
+    if rows.resolved.all():
+        return rows.space.join(labeller(rows.coordinates, k))
+    kept = backend.xp.flatnonzero(rows.space.own(rows.resolved))
     labels = backend.xp.full(rows.space.n_local, -1, np.int32)
-    if rows.sound.any():
-        labels[kept] = labeller(rows.coordinates.take(kept, axis=1))
+    if rows.resolved.any():
+        labels[kept] = labeller(rows.coordinates.take(kept, axis=1), k)
     return rows.space.join(labels)
 
 
 def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
     if isinstance(graph, Outline):
-        return Labelling(labels, 0)
+        return Labelling(labels, k)
     joined = graph.backend.xp.concatenate(labels)
     n_missing = int((joined < 0).sum())
     if n_missing:
         spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k, graph.comm)
         n_missing -= int((joined < 0).sum())
     n_left = len(labels[0])
-    return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], n_missing)
+    return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], k, n_missing)
 
 
-def matching(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
+def matching_sides(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
     """For each cluster of a bipartite graph's targets, the cluster of sources that it goes with."""
     from scipy.optimize import linear_sum_assignment
 

@@ -112,21 +112,18 @@ def embed(
             f"d = {n_components} cuts through a tie at {last:.6g}: other axes would fit as well."
         )
     scaled = not matrix.endswith("laplacian") if scaled is None else scaled
+    return as_embedding(graph, found, scaled, np.dtype(dtype), tuple(notes))
+
+
+def as_embedding(
+    graph: Graph, found: Spectrum, scaled: bool, dtype: np.dtype, notes: tuple[str, ...] = ()
+) -> Embedding:
     with graph.backend.working("hold the positions"):
-        left, right = positions_of(graph, found, scaled, np.dtype(dtype))
+        left, right = positions_of(graph, found, scaled, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
+    settings = found.matrix, found.order, scaled, found.tau, found.tol
     return Embedding(
-        left,
-        right,
-        values,
-        found.convergence,
-        standing_alone(graph),
-        matrix,
-        found.order,
-        scaled,
-        found.tau,
-        tol,
-        tuple(notes),
+        left, right, values, found.convergence, standing_alone(graph), *settings, notes
     )
 
 

@@ -263,7 +263,8 @@ def _omnibus(
         values, vectors, following, record = eigenpairs(
             operator, Eigenproblem(count, "magnitude", tol), seed=seed
         )
+        values = values * operator.unit
         found = Spectrum(
-            values * operator.unit, vectors, None, following, "magnitude", None, record
+            values, vectors, None, following, "magnitude", None, record, "omnibus", tol
         )
-        return positions_of(unfolded, found, True, np.dtype(np.float32))[0], found.values, record
+        return positions_of(unfolded, found, True, np.dtype(np.float32))[0], values, record

@@ -1,6 +1,6 @@
 """A graph's eigenpairs or singular triplets, on its backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,26 @@ class Spectrum:
     order: str
     tau: float | None
     convergence: Convergence
+    matrix: str
+    tol: float
+    is_default_tau: bool = True
+    """Whether τ was left to be the mean degree, of which a bipartite graph has two."""
+
+    @property
+    def sides(self) -> list[Array]:
+        """The left vectors, then any right ones."""
+        return [side for side in (self.vectors, self.right_vectors) if side is not None]
+
+    def leading(self, count: int) -> "Spectrum":
+        """The first ``count`` pairs."""
+        return replace(
+            self,
+            values=self.values[:count],
+            vectors=self.vectors[:count],
+            right_vectors=None if self.right_vectors is None else self.right_vectors[:count],
+            next_value=float([*self.values, self.next_value][min(count, len(self.values))]),
+            convergence=replace(self.convergence, residuals=self.convergence.residuals[:count]),
+        )
 
 
 def spectrum(
@@ -81,8 +101,10 @@ def spectrum(
             found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)
             values, vectors, right, next_value, record = found
         _clear_isolated(graph, values, vectors, right)
-    unit = operator.unit
-    return Spectrum(values * unit, vectors, right, next_value * unit, order, operator.tau, record)
+    values, next_value = values * operator.unit, next_value * operator.unit
+    return Spectrum(
+        values, vectors, right, next_value, order, operator.tau, record, matrix, tol, tau is None
+    )
 
 
 def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:

@@ -54,6 +54,13 @@ def checked_seed(random_state: Any) -> int:
     return int(random_state)
 
 
+def checked_count(count: Any, name: str, most: float = np.inf) -> int:
+    if not (isinstance(count, Integral) and 1 <= int(count) <= most):
+        limit = f" to {most:,}" if most < np.inf else ""
+        raise InputError(f"{name} must be a whole number from 1{limit}, not {count!r}.")
+    return int(count)
+
+
 def signature_of(signs: np.ndarray) -> tuple[int, int]:
     return int((signs > 0).sum()), int((signs < 0).sum())
 

@@ -92,7 +92,7 @@ def fit_mixture(
         forms, mean = _best_start(backend, sample, count, spread, n_starts, seed)
         return _bic(mean * n_seen, count, d, n_seen), forms
 
-    k = comm.broadcast(_least(lambda count: fit(count)[0], k, most_k or k))
+    k = comm.broadcast(_argmin_count(lambda count: fit(count)[0], k, most_k or k))
     forms, _ = _iterate(backend, cloud, comm.broadcast(fit(k)[1]), spread, _POLISH, comm)
     probabilities = backend.xp.empty((k, coordinates.shape[1]), np.float32)
     log_likelihood = float(_expect(backend, cloud, forms, comm, probabilities)[1][0])
@@ -101,7 +101,7 @@ def fit_mixture(
     return Mixture(labels, probabilities, log_likelihood, _bic(log_likelihood, k, d, n_points))
 
 
-def _least(score: Callable[[int], float], low: int, high: int) -> int:
+def _argmin_count(score: Callable[[int], float], low: int, high: int) -> int:
     """Climb in growing strides until three bring no gain, then walk to the nearest minimum."""
     best, count, n_misses = low, low, 0
     while count < high and n_misses < 3:
@@ -175,7 +175,7 @@ def _kmeans_starts(
     centres = (centres[distinct[:n_trials]] * unit + origin) @ np.linalg.inv(root)
     # Gaussians this narrow give each point to its nearest centre.
     narrow = np.broadcast_to(1e-4 * np.linalg.inv(precision), (*centres.shape, d))
-    return _forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
+    return _quadratic_forms(np.full(centres.shape[:2], 1 / k), centres, narrow)
 
 
 def _iterate(
@@ -249,10 +249,10 @@ def _maximize(moments: np.ndarray, d: int, spread: _Spread, tied: bool) -> np.nd
     shares = mass[..., 0] / mass.sum(axis=1)
     if tied:
         covariances[:] = (shares[..., None, None] * covariances).sum(axis=1, keepdims=True)
-    return _forms(shares, means, covariances)
+    return _quadratic_forms(shares, means, covariances)
 
 
-def _forms(shares: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+def _quadratic_forms(shares: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The coefficients of log(share · density) on the products of pairs of (x, 1)."""
     d = means.shape[-1]
     lift = np.concatenate([np.broadcast_to(np.eye(d), covariances.shape), -means[..., None]], -1)

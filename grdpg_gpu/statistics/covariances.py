@@ -15,17 +15,17 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, each_chunk, home, pair_products
 from grdpg_gpu.geometry.canonical import full_frame
 from grdpg_gpu.statistics.alignment import signs_of
-from grdpg_gpu.statistics.sampling_error import Noise
+from grdpg_gpu.statistics.sampling_error import SamplingError
 
 MOST_DIMENSIONS = 64
 
 
-def covered_noise(embedding: Embedding, job: str) -> Noise:
+def sampling_error_of(embedding: Embedding, job: str) -> SamplingError:
     """The noise of an embedding that the central limit theorem covers."""
     signs = signs_of(embedding, job)
     check_covered(job, embedding.matrix, embedding.order, embedding.graph.weighted, len(signs))
     with embedding.graph.backend.working("estimate the noise"):
-        noise = Noise(embedding, signs)
+        noise = SamplingError(embedding, signs)
     for note in noise.notes:
         logging.getLogger("grdpg_gpu").warning(note)
     return noise
@@ -45,7 +45,9 @@ def check_covered(job: str, matrix: str, order: str | None, weighted: bool, d: i
     raise InputError(f"{job} does not cover {problem}.")
 
 
-def for_every_node(noise: Noise, shape: tuple[int, ...], keep: Callable[[Array], Array]) -> Array:
+def for_every_node(
+    noise: SamplingError, shape: tuple[int, ...], keep: Callable[[Array], Array]
+) -> Array:
     """Gather what ``keep`` makes of each node's covariance, on the backend."""
     backend, points = noise.backend, noise.points
     need_bytes = len(points) * int(np.prod(shape)) * points.dtype.itemsize
@@ -72,14 +74,14 @@ def covariances(embedding: Embedding) -> Array:
     Rubin-Delanchy, Cape, Tang and Priebe (2022), A statistical interpretation of spectral
     embedding: the generalised random dot product graph.
     """
-    noise = covered_noise(embedding, "covariances")
+    noise = sampling_error_of(embedding, "covariances")
     shape = (embedding.n_components,) * 2
     return embedding.graph.output(for_every_node(noise, shape, lambda matrices: matrices))
 
 
 def standard_errors(embedding: Embedding) -> Array:
     """Return the roots of the diagonals of ``covariances``, ``(n, d)``, without holding those."""
-    noise = covered_noise(embedding, "standard_errors")
+    noise = sampling_error_of(embedding, "standard_errors")
     roots = for_every_node(
         noise, (embedding.n_components,), lambda matrices: matrices.diagonal(0, 1, 2) ** 0.5
     )

@@ -1,24 +1,22 @@
 """Mixed memberships: where each node lies in the simplex that holds the embedding."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from grdpg_gpu import progress
 from grdpg_gpu.backends.protocol import Array, Backend
-from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed, cross, each_chunk
+from grdpg_gpu.geometry.arrays import checked_count, checked_seed, cross, each_chunk
 from grdpg_gpu.geometry.simplex import fit_simplex, onto_simplex
 from grdpg_gpu.readers.inputs import as_graph
 from grdpg_gpu.statistics.alignment import check_undirected, signs_of
-from grdpg_gpu.statistics.sampling_error import Noise
+from grdpg_gpu.statistics.sampling_error import SamplingError
 
 MOST_BLOCKS = 20
 _SAMPLE_SIZE = 16_384
@@ -61,7 +59,7 @@ class Memberships(Tabular):
         return {"node": self.nodes} | numbered("m", self.weights)
 
 
-class _Fit(NamedTuple):
+class _SimplexFit(NamedTuple):
     to_weights: np.ndarray  # (d, K)
     offset: np.ndarray  # (K,)
     vertices: np.ndarray
@@ -105,7 +103,7 @@ def memberships(
     if degree_correction is None and graph.weighted:  # The noise of weights is known too roughly.
         degree_correction = True
     with graph.backend.working("find the memberships"), progress.task("Fitting the simplex"):
-        xp, noise = graph.backend.xp, Noise(embedding, signs)
+        xp, noise = graph.backend.xp, SamplingError(embedding, signs)
         fitted = noise.points @ graph.backend.asarray(noise.toward_degree, noise.points.dtype)
         reached = (fitted > _REACHED * graph.degrees) & (graph.degrees > 0)
         fit = _fit(noise, graph.backend.to_host(xp.flatnonzero(reached)), degree_correction, seed)
@@ -149,9 +147,8 @@ def _embedding(
         if directed is not None or backend != "auto":
             raise InputError("An embedding fixes directed and backend: leave them out.")
         k = source.n_components
-    if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= MOST_BLOCKS):
-        raise InputError(f"memberships takes from 1 to {MOST_BLOCKS} blocks, not {k!r}.")
-    backend = for_task(backend, "embed", None if k is None else int(k))
+    if k is not None:
+        checked_count(k, "The number of blocks", MOST_BLOCKS)
     given = source if isinstance(source, Embedding) else None
     graph = (
         given.graph if given else as_graph(source, backend=backend, directed=directed).on(backend)
@@ -168,7 +165,9 @@ def _embedding(
     return found, notes
 
 
-def _fit(noise: Noise, reached: np.ndarray, corrected: bool | None, seed: int) -> _Fit:
+def _fit(
+    noise: SamplingError, reached: np.ndarray, corrected: bool | None, seed: int
+) -> _SimplexFit:
     """Fit the simplex to a sample of the nodes, on the host."""
     backend, forward = noise.backend, noise.frame.forward
     k, random = len(noise.signs), np.random.default_rng(seed)
@@ -199,7 +198,9 @@ def _fit(noise: Noise, reached: np.ndarray, corrected: bool | None, seed: int) -
     lift = _whitening(x, normal, forward)
     simplex = np.eye(1) if k == 1 else fit_simplex(x @ lift, lift.T @ errors @ lift, seed)
     to_weights = lift @ simplex
-    return _Fit(project @ to_weights, origin @ to_weights, np.linalg.inv(to_weights), corrected)
+    return _SimplexFit(
+        project @ to_weights, origin @ to_weights, np.linalg.inv(to_weights), corrected
+    )
 
 
 def _whitening(x: np.ndarray, normal: np.ndarray, forward: np.ndarray) -> Array:
@@ -211,7 +212,7 @@ def _whitening(x: np.ndarray, normal: np.ndarray, forward: np.ndarray) -> Array:
     return np.column_stack([scaled - np.outer(normal, x.mean(axis=0) @ scaled), normal])
 
 
-def _weights(noise: Noise, fit: _Fit, reached: Array) -> tuple[Array, _Fit]:
+def _weights(noise: SamplingError, fit: _SimplexFit, reached: Array) -> tuple[Array, _SimplexFit]:
     backend, xp, points = noise.backend, noise.backend.xp, noise.points
     to_weights, offset = backend.asarray(fit.to_weights), backend.asarray(fit.offset)
     weights, ones = xp.empty_like(points), xp.ones(len(offset))

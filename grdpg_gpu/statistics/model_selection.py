@@ -1,7 +1,6 @@
 """Scores for the dimension d and the number of blocks K of a stochastic block model."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
@@ -9,12 +8,11 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.communicator import SOLO
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed, cross
+from grdpg_gpu.geometry.arrays import checked_count, checked_seed, cross
 from grdpg_gpu.geometry.canonical import full_frame
 from grdpg_gpu.solvers.kmeans import choose_starts, lloyd, standardize
 from grdpg_gpu.statistics.alignment import signs_of
-from grdpg_gpu.statistics.sampling_error import Noise
+from grdpg_gpu.statistics.sampling_error import SamplingError
 
 MOST_CLUSTERS = 20
 _SAMPLE_SIZE = 4096
@@ -66,8 +64,7 @@ def compare_models(
     """
     seed, signs = checked_seed(random_state), signs_of(embedding, "compare_models")
     graph = embedding.graph
-    if not (isinstance(most_clusters, Integral) and 1 <= most_clusters <= MOST_CLUSTERS):
-        raise InputError(f"most_clusters must be from 1 to {MOST_CLUSTERS}, not {most_clusters!r}.")
+    checked_count(most_clusters, "most_clusters", MOST_CLUSTERS)
     with graph.backend.working("compare the models"), progress.task("Comparing models") as report:
         x, sizes = _sample(embedding, signs, degree_correction, seed)
         models = [
@@ -77,7 +74,9 @@ def compare_models(
         ]
         scores, overlaps = np.empty(len(models)), {}
         for at, (d, k) in enumerate(models):
-            score, overlaps[d, k] = _fit(x, sizes, d, _start(x[:, :d], sizes, k, seed))
+            score, overlaps[d, k] = _fit_t_mixture(
+                x, sizes, d, _kmeans_shares(x[:, :d], sizes, k, seed)
+            )
             # Few edges leave a block skewed, and BIC alone would fit that with further blocks.
             # So those beyond the d that the dimensions demand are charged for overlapping.
             scores[at] = score - max(overlaps[d, k] - overlaps[d, d], 0)
@@ -106,7 +105,7 @@ def _sample(
         frame = full_frame(cross(backend, points, points), signs, "The positions")
         x = backend.to_host(points[rows]) @ frame.forward
     else:
-        noise = Noise(embedding, signs)
+        noise = SamplingError(embedding, signs)
         x = backend.to_host(noise.points[rows] - noise.biases(rows)) @ noise.frame.forward
         x = x[:, _above_noise(noise)]
         if corrected:
@@ -115,7 +114,7 @@ def _sample(
     return x / np.sqrt(sizes @ x**2 / len(x)).clip(1e-150), sizes
 
 
-def _above_noise(noise: Noise) -> np.ndarray:
+def _above_noise(noise: SamplingError) -> np.ndarray:
     """Which dimensions are signal, the first at least. The adjacency also gives a hub its own."""
     backend, shares = noise.backend, noise.noise_shares
     if noise.matrix == "adjacency":
@@ -127,7 +126,7 @@ def _above_noise(noise: Noise) -> np.ndarray:
     return (shares < _LOST) | (np.arange(len(shares)) == 0)
 
 
-def _start(signal: np.ndarray, sizes: np.ndarray, k: int, seed: int) -> np.ndarray:
+def _kmeans_shares(signal: np.ndarray, sizes: np.ndarray, k: int, seed: int) -> np.ndarray:
     """(k, n): each node's share of each block, by k-means."""
     host = get_backend("cpu")
     cloud, _, unit = standardize(host, np.ascontiguousarray(signal.T), sizes, SOLO)
@@ -136,7 +135,9 @@ def _start(signal: np.ndarray, sizes: np.ndarray, k: int, seed: int) -> np.ndarr
     return np.eye(k)[:, (gaps**2).sum(axis=2).argmin(axis=0)]
 
 
-def _fit(x: np.ndarray, sizes: np.ndarray, d: int, shares: np.ndarray) -> tuple[float, float]:
+def _fit_t_mixture(
+    x: np.ndarray, sizes: np.ndarray, d: int, shares: np.ndarray
+) -> tuple[float, float]:
     """Fit a mixture of Student's t by EM.
 
     Returns its log-likelihood less the BIC penalty, and −log of the likeliest labels' chance.

@@ -1,7 +1,6 @@
 """A posterior for each node's position, and what follows from it for edges."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,11 @@ from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed, each_chunk, pair_products
+from grdpg_gpu.geometry.arrays import checked_count, checked_seed, each_chunk, pair_products
 from grdpg_gpu.statistics.alignment import signs_of
-from grdpg_gpu.statistics.covariances import check_level, covered_noise, for_every_node
+from grdpg_gpu.statistics.covariances import check_level, for_every_node, sampling_error_of
 from grdpg_gpu.statistics.prior import SAMPLE_SIZE, Prior, condition, learn_prior
-from grdpg_gpu.statistics.sampling_error import Noise
+from grdpg_gpu.statistics.sampling_error import SamplingError
 
 MOST_CLUSTERS = 64
 _LEARNING_EDGES = 0.1  # Noise that is overstated would be taken out of the learned spreads.
@@ -49,13 +48,12 @@ class Posterior(Tabular):
     def draws(self, n_draws: int, *, random_state: int = 0) -> Array:
         """Return ``(n_draws, n, d)`` positions. Every backend draws the same ones."""
         seed, (n, d) = checked_seed(random_state), self.means.shape
-        if not isinstance(n_draws, Integral) or n_draws < 1:
-            raise InputError(f"n_draws must be a whole number from 1, not {n_draws!r}.")
+        checked_count(n_draws, "n_draws")
         backend, dtype = self.embedding.graph.backend, self.means.dtype
         with backend.working("hold the draws", n_draws * n * d * dtype.itemsize):
             out, random = backend.xp.empty((n_draws, n, d), dtype), np.random.default_rng(seed)
             k = 1 if self.prior is None else 2 * len(self.prior.shares)
-            noise = self.prior and Noise(self.embedding, signs_of(self.embedding, "draws"))
+            noise = self.prior and SamplingError(self.embedding, signs_of(self.embedding, "draws"))
             for rows in backend.points.chunks(n, 8 * d * (k + d + n_draws)):
                 x = backend.asarray(self.embedding.positions[rows]).astype(np.float64)
                 x -= noise.biases(rows) if noise else 0
@@ -148,13 +146,10 @@ def posterior(
         raise InputError(f"prior must be 'flat' or 'mixture', not {prior!r}.")
     if n_clusters is not None and prior == "flat":
         raise InputError("n_clusters belongs to prior='mixture'.")
-    noise = covered_noise(embedding, "posterior")
+    noise = sampling_error_of(embedding, "posterior")
     graph, backend, (n, d) = embedding.graph, noise.backend, noise.points.shape
-    most = min(MOST_CLUSTERS, n)
-    if n_clusters is not None and not (
-        isinstance(n_clusters, Integral) and 1 <= n_clusters <= most
-    ):
-        raise InputError(f"n_clusters must be a whole number from 1 to {most}, not {n_clusters!r}.")
+    if n_clusters is not None:
+        checked_count(n_clusters, "n_clusters", min(MOST_CLUSTERS, n))
     if prior == "flat":
         covariances = graph.output(for_every_node(noise, (d, d), lambda matrices: matrices))
         return Posterior(embedding.positions, covariances, None, embedding)

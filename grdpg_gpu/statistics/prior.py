@@ -60,17 +60,17 @@ class Prior:
         return whiten.mT @ turns, axes, spreads, slopes, heights[:, None]
 
 
-class Conditioned(NamedTuple):
+class MixturePosterior(NamedTuple):
     """Each node's posterior, a mixture. A part's covariance is axesᵀ diag(variances) axes."""
 
     shares: Array  # (K, m)
     means: Array  # (K, m, d)
     variances: Array  # (K, m, d)
     axes: Array  # (K, d, d)
-    log_evidence: Array  # (m,)
+    log_likelihoods: Array  # (m,)
 
 
-def condition(backend: Backend, prior: Prior, x: Array) -> Conditioned:
+def condition(backend: Backend, prior: Prior, x: Array) -> MixturePosterior:
     xp, centres = backend.xp, backend.asarray(prior.means[:, None])
     forward, axes, spreads, slopes, heights = map(backend.asarray, prior.frames)
     gaps = (x - centres) @ forward
@@ -81,7 +81,7 @@ def condition(backend: Backend, prior: Prior, x: Array) -> Conditioned:
     noises = 1 + xp.maximum(gaps @ slopes, 0)
     kept = spreads / (spreads + noises)
     means = centres + (kept * gaps) @ axes
-    return Conditioned(shares / sums, means, kept * noises, axes, xp.log(sums) + peaks)
+    return MixturePosterior(shares / sums, means, kept * noises, axes, xp.log(sums) + peaks)
 
 
 def learn_prior(x: np.ndarray, errors: np.ndarray, k: int | None, doubt: float, seed: int) -> Prior:
@@ -94,14 +94,14 @@ def learn_prior(x: np.ndarray, errors: np.ndarray, k: int | None, doubt: float, 
     most = None if k else max(1, min(2 * d + 2, 2 * n // ((d + 1) * (d + 2))))
     start = fit_mixture(host, np.ascontiguousarray(x.T), k or 1, most_k=most, n_starts=3, seed=seed)
     shares = start.probabilities.astype(np.float64)
-    means, spreads, evidence = x[None], errors.mean(axis=0) / 100, -np.inf
+    means, spreads, previous = x[None], errors.mean(axis=0) / 100, -np.inf
     for _ in range(_MOST_STEPS):
         prior = _maximize(x, errors, shares, means, spreads)
         shares, means, variances, axes, logs = condition(host, prior, x)
         spreads = axes.mT * (_weights(shares)[:, None] @ variances) @ axes
-        if abs(logs.mean() - evidence) < _LEAST_GAIN:
+        if abs(logs.mean() - previous) < _LEAST_GAIN:
             break
-        evidence = logs.mean()
+        previous = logs.mean()
     # A spread under the error of the noise's own variance cannot be told from none.
     floor = prior.noises * (doubt + np.sqrt(2 / (n * prior.shares + 1)))[:, None, None]
     return replace(prior, covariances=prior.covariances + floor)

@@ -18,7 +18,7 @@ _ADDED_SHARE = 0.3  # Set on simulations; `python -m bench models coverage` trie
 _N_COUNTED = 512
 
 
-class Noise:
+class SamplingError:
     """Covariances of ``points``: the embedding's positions, on the scale of probabilities.
 
     Make and use it inside ``backend.working``.

@@ -7,7 +7,6 @@ aligned.
 """
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.spectrum import spectrum
 from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed
+from grdpg_gpu.geometry.arrays import checked_count, checked_seed
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.names import index_names
 from grdpg_gpu.readers.inputs import as_graph
@@ -81,8 +80,8 @@ def latent_position_test(
     0.005
     """
     seed = checked_seed(random_state)
-    _check_count("n_resamples", n_resamples)
-    _check_count("n_components", 1 if n_components is None else n_components)
+    n_resamples = checked_count(n_resamples, "n_resamples")
+    checked_count(1 if n_components is None else n_components, "n_components")
     backend = for_task(backend, "embed", n_components)
     first = as_graph(first, backend=backend, directed=directed).on(backend)
     second = as_graph(second, backend=backend, directed=directed).on(first.backend)
@@ -100,7 +99,7 @@ def latent_position_test(
             return PositionTest(1.0, dict.fromkeys(_KINDS, 0.0), d)
         right = found.vectors if found.right_vectors is None else found.right_vectors
         bases = [side.astype(np.float32) for side in (found.vectors, right)]
-        sizes = _resampled(_evened(difference), bases, int(n_resamples), seed)
+        sizes = _resampled(_regularized(difference), bases, n_resamples, seed)
 
     scores = _standardized(sizes[0], sizes[1:]).tolist()
     return PositionTest(_p_value(sizes), dict(zip(_KINDS, scores, strict=True)), d)
@@ -110,11 +109,6 @@ def _p_value(sizes: np.ndarray) -> float:
     """The draws and the data must be treated alike, or the test would not be exact."""
     largest = _standardized(sizes, sizes).max(axis=1)
     return float(np.mean(largest >= largest[0]))
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
 
 
 def _standardized(sizes: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -152,7 +146,7 @@ def _joined(backend: Backend, *names: Array) -> tuple[int, list[Array]]:
     return len(joined), [backend.asarray(side, np.int32) for side in numbers]
 
 
-def _evened(difference: Graph) -> Graph:
+def _regularized(difference: Graph) -> Graph:
     """Regularize by each node's variance under random signs, or hubs would drown the rest."""
     xp, matrix = difference.backend.xp, difference.adjacency
     values = xp.ones(matrix.n_entries) if matrix.values is None else matrix.values
@@ -169,13 +163,13 @@ def _resampled(difference: Graph, bases: list[Array], n_resamples: int, seed: in
     start = xp.empty((1, matrix.shape[1]), np.float32)
     backend.fill_random(start, stream_key(seed, _STREAM))
     start /= float(backend.to_host(backend.inner(start, start))[0, 0]) ** 0.5
-    sizes = [_sizes(difference, matrix, bases, start)]
+    sizes = [_statistics(difference, matrix, bases, start)]
     with progress.task("Resampling") as report:
         for draw in range(n_resamples):
             key = stream_key(seed, _STREAM, 1 + draw)
             signs = xp.sign(backend.entry_random(matrix, key, symmetric=difference.symmetric))
             turned = replace(matrix, values=signs * matrix.values)
-            sizes.append(_sizes(difference, turned, bases, start))
+            sizes.append(_statistics(difference, turned, bases, start))
             report((draw + 1) / n_resamples)
             # Stopping cannot lower the p-value under this bar, so the test stays valid.
             if len(sizes) % _LOOK_EVERY == 0 and _p_value(np.array(sizes)) > _HOPELESS:
@@ -183,7 +177,7 @@ def _resampled(difference: Graph, bases: list[Array], n_resamples: int, seed: in
     return np.array(sizes)
 
 
-def _sizes(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> np.ndarray:
+def _statistics(graph: Graph, matrix: Sparse, bases: list[Array], x: Array) -> np.ndarray:
     backend, xp = graph.backend, graph.backend.xp
     layout = backend.layout(matrix, symmetric=graph.symmetric)
 

@@ -7,7 +7,7 @@ from scipy.sparse import block_diag, csr_array, diags_array
 from sklearn.neighbors import kneighbors_graph
 
 from grdpg_gpu import BackendError, Graph, InputError, cluster, embed, load
-from grdpg_gpu.clustering import candidates as recipe
+from grdpg_gpu.clustering import candidates
 from tests.planted import agreement, block_graph
 
 MIXED = [[12, 1, 1], [1, 1, 12], [1, 12, 1]]
@@ -66,8 +66,8 @@ def test_mixed_block_models_of_mean_degree_16(backend, seed):
 @pytest.mark.large
 @pytest.mark.parametrize("k", [4, None])
 def test_a_large_block_model_takes_one_solve(backend, monkeypatch, k):
-    monkeypatch.setattr(recipe, "_LARGE", 0)
-    monkeypatch.setattr(recipe, "_second", None)
+    monkeypatch.setattr(candidates, "_LARGE", 0)
+    monkeypatch.setattr(candidates, "_second", None)
     adjacency, truth = block_graph([400] * 4, 6 * np.eye(4) + 1, 16)
     found = cluster(joined([adjacency, clique(5), clique(6), path(9)]), k, backend=backend)
     assert agreement(found.labels[:1600], truth) > 0.95
