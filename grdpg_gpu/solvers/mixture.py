@@ -55,7 +55,6 @@ class Mixture:
     labels: Array  # (n,) int32, on the backend
     probabilities: Array  # (k, n) float32, on the backend
     log_likelihood: float
-    bic: float  # lower is better
 
 
 def fit_mixture(
@@ -98,7 +97,7 @@ def fit_mixture(
     log_likelihood = float(_expect(backend, cloud, forms, comm, probabilities)[1][0])
     log_likelihood += n_points * log_scale
     labels = probabilities.argmax(axis=0).astype(np.int32)
-    return Mixture(labels, probabilities, log_likelihood, _bic(log_likelihood, k, d, n_points))
+    return Mixture(labels, probabilities, log_likelihood)
 
 
 def _argmin_count(score: Callable[[int], float], low: int, high: int) -> int:

@@ -25,7 +25,6 @@ def test_one_gaussian_has_the_closed_form_likelihood(backend):
     _, _, found = run(backend, points, 1)
     law = multivariate_normal(points.mean(axis=1), np.cov(points, bias=True))
     assert_allclose(found.log_likelihood, law.logpdf(points.T).sum(), rtol=1e-6)
-    assert_allclose(found.bic, 9 * np.log(400) - 2 * found.log_likelihood)
 
 
 def test_probabilities_are_a_fixed_point_of_em(backend):
