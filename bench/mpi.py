@@ -35,9 +35,9 @@ def write_input(path, n_edges, n_nodes, degrees, names):
 def command(report, *arguments):
     """Run ``grdpg``, and leave this process's figures in the folder ``report``."""
     import grdpg_gpu as gg
+    from grdpg_gpu.backends.connection import MpiCommunicator
     from grdpg_gpu.cli import app as cli
     from grdpg_gpu.parallel import launcher
-    from grdpg_gpu.parallel.mpi import MpiCommunicator
 
     figures = {"received": 0}
     move, embed = MpiCommunicator._move, gg.embed

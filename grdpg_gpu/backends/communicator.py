@@ -80,12 +80,3 @@ class Communicator:
 
 
 SOLO = Communicator()
-
-
-def as_communicator(comm: Any) -> Communicator:
-    """Take None, a ``Communicator``, or one of mpi4py's."""
-    if comm is None or isinstance(comm, Communicator):
-        return comm or SOLO
-    from grdpg_gpu.parallel.mpi import connect
-
-    return connect(comm)

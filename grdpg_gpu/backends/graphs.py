@@ -15,6 +15,9 @@ _HOOKED_AT_ONCE = 1 << 24
 
 
 class GraphOps:
+    sampling_batch = 2**23
+    """How many node pairs a sampler visits in one step: a card's worth, or a cache's."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
 

@@ -227,6 +227,10 @@ class Backend(ABC):
     provisional = False
     """Whether ``"auto"`` took this CPU, so that it may take a GPU for a longer job on the data."""
 
+    def satisfies(self, choice: str | Backend) -> bool:
+        """Whether data that is here stays here, whatever its size, when a user asks for this."""
+        return choice == self.name or (choice == "auto" and not self.provisional)
+
     @property
     @abstractmethod
     def points(self) -> PointOps:

@@ -127,7 +127,7 @@ class Inputs:
     def options(self, comm: Any = None) -> dict[str, Any]:
         """The keywords of the reader."""
         from grdpg_gpu.backends.choice import start_backend
-        from grdpg_gpu.backends.communicator import as_communicator
+        from grdpg_gpu.backends.connection import as_communicator
 
         if self.unweighted and self.weight is not None:
             raise InputError("Give --weight or --unweighted, not both.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
-from grdpg_gpu.backends.cuda.cuml_kmeans import cuml_labels, kmeans_class
+from grdpg_gpu.backends.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.clustering.candidates import best_candidate, first_spectrum, power_transformed

@@ -253,7 +253,7 @@ class Graph:
 
     def on(self, backend: str | Backend) -> Graph:
         """Return this graph on a backend. ``"auto"`` moves it only off a CPU that it chose."""
-        if backend == self.backend.name or (backend == "auto" and not self.backend.provisional):
+        if self.backend.satisfies(backend):
             return self
         chosen = get_backend(backend, self.n_entries, comm=self.comm)
         if chosen is self.backend or (backend == "auto" and chosen.provisional):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +96,7 @@ class Model:
             del batches
             adjacency = assemble(chosen, rows, columns, None, (n, n), mirror=not self.directed)
         graph = Graph(adjacency, chosen, len(rows), self.directed)
-        graph = replace(graph, on_device=is_on_device(data) and chosen.name == "cuda")
+        graph = replace(graph, on_device=is_on_device(data) and is_on_device(rows))
         return Sample(graph, self.labels, self.weights, self.latent)
 
 
@@ -135,10 +135,6 @@ def products(left: np.ndarray, right: np.ndarray) -> Callable[[Backend], Chances
     """Probabilities that are inner products of rows."""
 
     def on(backend: Backend) -> Chances:
-        x, y = backend.asarray(left), backend.asarray(right)
-        if backend.name == "cuda":
-            return lambda i, j: backend.pair_scores(x, y, i, j)
-        # Batches already have a thread each, and a small job should not wait for Numba.
-        return lambda i, j: np.einsum("ij,ij->i", x.take(i, axis=0), y.take(j, axis=0))
+        return partial(backend.graphs.batch_scores, backend.asarray(left), backend.asarray(right))
 
     return on

@@ -23,7 +23,6 @@ SLACK = 1e-7
 
 _PIECE_PICKS = 2**16  # A piece's arrays stay in a core's cache.
 _PIECE_PAIRS = 2**40  # Sums of a piece's gaps stay within int64.
-_BATCH_PICKS = {"cpu": _PIECE_PICKS // 2, "cuda": 2**23}
 _TABLE_CELLS = 2**20
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _STREAM = 0x7468
@@ -94,7 +93,7 @@ def draw_edges(
         sources, targets = map(backend.xp.concatenate, zip(*found, strict=True))
         return sources, targets
 
-    return backend.map(draw, _batches(tables, directed, seed, _BATCH_PICKS[backend.name]))
+    return backend.map(draw, _batches(tables, directed, seed, backend.graphs.sampling_batch))
 
 
 def _batches(tables: Iterable[Cells], directed: bool, seed: int, size: int) -> Iterator[_Pieces]:

@@ -1,4 +1,4 @@
-"""The communicator over mpi4py.
+"""Messages between processes, over mpi4py.
 
 Each exchange opens with a header from every process to every other. It carries the sizes of what
 follows, or the news that the sender has failed, so nobody waits for a process that has given up.
@@ -11,42 +11,54 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import accumulate, pairwise
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.choice import is_on_device
-from grdpg_gpu.backends.communicator import SOLO, Communicator
-from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.errors import GrdpgError, InputError
-from grdpg_gpu.parallel import cores, threads
+from grdpg_gpu.errors import BackendError, GrdpgError, InputError
+from grdpg_gpu.parallel import cores, launcher, threads
 
-type Messages = list[tuple[int, Array]]
+type Messages = list[tuple[int, Any]]
 """Contiguous vectors, each with the rank at the other end."""
 
-_FAILED, _DONE, _OBJECTS, _JOIN, _FOLD = range(5)
+_FAILED, _DONE, _OBJECTS, JOIN, FOLD = range(5)
 _MESSAGE_BYTES = 2**30  # Before MPI 4, counts are 32-bit.
 _EAGER_SECONDS = 0.05  # A longer wait is slept through, which frees the core.
 
-_connected: list[tuple[Any, Communicator]] = []
+
+@contextmanager
+def launched_world() -> Iterator[Any]:
+    """The launched processes' communicator, or None for one process. MPI ends with the block."""
+    if (size := launcher.place().size) == 1:
+        yield None
+        return
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise BackendError(
+            f"A launcher started {size} processes, but mpi4py does not load "
+            f"({str(error).splitlines()[0]}). Install it with `pip install 'grdpg-gpu[mpi]'`, "
+            "beside an MPI library, or start one process."
+        ) from None
+    if MPI.COMM_WORLD.size != size:
+        raise BackendError(
+            f"A launcher started {size} processes, but MPI connects {MPI.COMM_WORLD.size}. Use the "
+            "launcher of the MPI library that mpi4py loads, or give srun its --mpi option."
+        )
+    yield MPI.COMM_WORLD
+    MPI.Finalize()
 
 
-def connect(comm: Any) -> Communicator:
-    """Wrap an mpi4py communicator, once."""
+def check_communicator(comm: Any) -> None:
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not isinstance(comm, mpi.Intracomm) or not comm:
         raise InputError(f"comm must be an mpi4py communicator, not {type(comm).__name__}.")
-    if comm.size == 1:
-        return SOLO
-    if not any(known is comm for known, _ in _connected):
-        _connected.append((comm, MpiCommunicator(comm)))
-    return next(ours for known, ours in _connected if known is comm)
 
 
-class MpiCommunicator(Communicator):
+class MpiTransport:
+    """Moves objects, errors and vectors of the host. Subclasses build exchanges of arrays on it."""
+
     def __init__(self, comm: Any) -> None:
         from mpi4py import MPI
 
@@ -71,41 +83,6 @@ class MpiCommunicator(Communicator):
             items[rank] if rank == self.rank else pickle.loads(incoming.pop(rank).data)
             for rank in range(self.size)
         ]
-
-    def join(self, part: Array, n: int) -> Array:
-        xp = _namespace(part)
-        if xp is not np and self._nccl is None:
-            return xp.asarray(self.join(part.get(), n))
-        rows = _as_rows(part)
-        whole = xp.empty((len(rows), n), part.dtype)
-        spans = self._spans(_JOIN, rows.shape[1], n)
-        with self._committed():
-            whole[:, spans[self.rank]] = rows
-            self._move(
-                [(peer, row) for peer in self._peers for row in rows],
-                [(peer, row[spans[peer]]) for peer in self._peers for row in whole],
-            )
-        return whole.reshape(*part.shape[:-1], n)
-
-    def fold(self, whole: Array, n_local: int, operation: str = "add") -> Array:
-        xp = _namespace(whole)
-        if xp is not np and self._nccl is None:
-            return xp.asarray(self.fold(whole.get(), n_local, operation))
-        rows = _as_rows(whole)
-        parts = [xp.empty((len(rows), n_local), whole.dtype) for _ in self._peers]
-        spans = self._spans(_FOLD, n_local, rows.shape[1])
-        with self._committed():
-            self._move(
-                [(peer, row[spans[peer]]) for peer in self._peers for row in rows],
-                [
-                    (peer, row)
-                    for peer, part in zip(self._peers, parts, strict=True)
-                    for row in part
-                ],
-            )
-        for part in [rows[:, spans[self.rank]], *parts[1:]]:
-            getattr(xp, operation)(parts[0], part, out=parts[0])
-        return parts[0].reshape(*whole.shape[:-1], n_local)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -150,10 +127,6 @@ class MpiCommunicator(Communicator):
             self._comm.Abort(1)
 
     def _move(self, sends: Messages, receipts: Messages) -> None:
-        sends, receipts = ([m for m in side if len(m[1])] for side in (sends, receipts))
-        if any(is_on_device(vector) for _, vector in sends[:1] + receipts[:1]):
-            self._nccl.move(sends, receipts)
-            return
         self._wait(
             [
                 post(vector.view(np.uint8)[start : start + _MESSAGE_BYTES], peer)
@@ -171,21 +144,6 @@ class MpiCommunicator(Communicator):
                 time.sleep(5e-4)
             else:
                 os.sched_yield()
-
-    @cached_property
-    def _nccl(self) -> Any:
-        from grdpg_gpu.backends.cuda.nccl import connect_cards
-
-        return connect_cards(self, self.machine)
-
-
-def _namespace(array: Array) -> Any:
-    return sys.modules["cupy"] if is_on_device(array) else np
-
-
-def _as_rows(array: Array) -> Array:
-    shape = prod(array.shape[:-1]), array.shape[-1]
-    return _namespace(array).ascontiguousarray(array).reshape(shape)
 
 
 def _portable(error: Exception | None) -> Exception:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
-from grdpg_gpu.backends.communicator import as_communicator
+from grdpg_gpu.backends.connection import as_communicator
 from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, is_tensor, libraries_of, native
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.backends.cuda.cuml_kmeans import kmeans_class
+from grdpg_gpu.backends.cuml_kmeans import kmeans_class
 from grdpg_gpu.backends.tsne import most_points
 
 GIB = 2**30

@@ -87,7 +87,7 @@ def test_every_backend_draws_the_same_graph(backend, name):
 def test_batches_do_not_change_the_graph(backend, monkeypatch):
     model = block_model([700, 500], [[0.5, 0.3], [0.3, 0.01]], None, False)
     reference = edges_of(model, get_backend("cpu"), 1)
-    monkeypatch.setitem(thinning._BATCH_PICKS, backend.name, 2**30)
+    monkeypatch.setattr(type(backend.graphs), "sampling_batch", 2**30)
     found = edges_of(model, backend, 1)
     keys = [np.sort(edges.min(axis=0) * 1200 + edges.max(axis=0)) for edges in (reference, found)]
     assert np.array_equal(*keys)

@@ -151,7 +151,7 @@ def test_python_goes_on_after_an_error_and_in_subgroups():
     script = """
 import grdpg_gpu as gg, numpy as np
 from mpi4py import MPI
-from grdpg_gpu.backends.communicator import as_communicator
+from grdpg_gpu.backends.connection import as_communicator
 from grdpg_gpu.parallel import mpi
 mpi._MESSAGE_BYTES = 1000
 world = MPI.COMM_WORLD

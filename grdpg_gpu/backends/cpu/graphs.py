@@ -9,6 +9,8 @@ from grdpg_gpu.backends.protocol import Array, Sparse
 
 
 class PlainGraphOps(GraphOps):
+    sampling_batch = 2**15
+
     def group_sums(self, groups: Array, values: Array | None, n_groups: int) -> Array:
         return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
 

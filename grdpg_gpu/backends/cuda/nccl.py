@@ -11,7 +11,7 @@ from grdpg_gpu.backends.communicator import Communicator
 from grdpg_gpu.backends.protocol import Array
 
 
-class Cards:
+class NcclTransport:
     def __init__(self, nccl: Any, comm: Communicator) -> None:
         name = comm.broadcast(None if comm.rank else nccl.get_unique_id())
         self._nccl, self._cards = nccl, nccl.NcclCommunicator(comm.size, name, comm.rank)
@@ -29,14 +29,14 @@ class Cards:
         self._nccl.groupEnd()
 
 
-def connect_cards(comm: Communicator, machine: int) -> Cards | None:
+def connect_cards(comm: Communicator, machine: int) -> NcclTransport | None:
     """None if two processes share a card, which NCCL refuses, or if one of them lacks NCCL."""
     if len(set(comm.allgather((machine, cupy.cuda.Device().pci_bus_id)))) < comm.size:
         return None
     with warnings.catch_warnings(action="ignore"):
         nccl = import_module("cupy.cuda.nccl")
     if all(comm.allgather(nccl.available)):
-        return Cards(nccl, comm)
+        return NcclTransport(nccl, comm)
     logging.getLogger("grdpg_gpu").warning(
         "NCCL is not installed, so vectors go between GPUs through host memory. "
         "Install nvidia-nccl-cu13, or nvidia-nccl-cu12."
