@@ -16,10 +16,8 @@ from grdpg_gpu.backends.graphs import GraphOps
 from grdpg_gpu.backends.protocol import (
     Array,
     Backend,
-    Entries,
     Interner,
     Layout,
-    MatrixStatistics,
     ProductTerms,
     Sparse,
     Tally,
@@ -44,6 +42,10 @@ class CudaBackend(Backend):
     name = "cuda"
     xp = cupy
     batch_size = 2**25
+
+    partition = staticmethod(edges.partition)
+    matrix_statistics = staticmethod(edges.matrix_statistics)
+    entry_random = staticmethod(edges.entry_random)
 
     def __init__(self, device: int) -> None:
         self.device = device
@@ -105,18 +107,6 @@ class CudaBackend(Backend):
 
         return HashTally()
 
-    def partition(
-        self,
-        rows: Array,
-        columns: Array,
-        weights: Array | None,
-        held: range,
-        *,
-        mirror: bool,
-        loops: bool,
-    ) -> Iterator[Entries]:
-        return edges.partition(rows, columns, weights, held, mirror, loops)
-
     def run_sums(self, values: Array, offsets: Array) -> Array:
         # CuPy's reduceat takes differences of a running total, which loses small runs.
         runs = Sparse(
@@ -125,9 +115,6 @@ class CudaBackend(Backend):
         sums = cupy.empty((1, len(offsets) - 1))
         DeviceRows(runs, 1.0).multiply(values.astype(np.float64)[None], sums, ProductTerms())
         return sums[0]
-
-    def matrix_statistics(self, matrix: Sparse) -> MatrixStatistics:
-        return edges.matrix_statistics(matrix)
 
     def layout(self, matrix: Sparse, *, symmetric: bool, largest: float | None = None) -> Layout:
         return CudaLayout(self, matrix, symmetric=symmetric, largest=largest)
@@ -139,30 +126,11 @@ class CudaBackend(Backend):
         length = WARP * min(max(n * n_tiles // 2**18, 16), 256)
         n_chunks = -(-n // length)
         partial, out = cupy.empty((p, q, n_chunks), a.dtype), cupy.empty((p, q))
-        launch(
-            "vectors.cu",
-            "inner",
-            (a.dtype, across),
-            blocks_for(n_chunks * n_tiles * WARP),
-            a,
-            np.int32(p),
-            b,
-            np.int32(q),
-            n,
-            length,
-            n_chunks,
-            partial,
-        )
-        launch(
-            "vectors.cu",
-            "add_chunks",
-            (a.dtype,),
-            blocks_for(p * q * WARP),
-            partial,
-            p * q,
-            n_chunks,
-            out,
-        )
+        operands, chunks = (a, np.int32(p), b, np.int32(q), n), (length, n_chunks, partial)
+        n_blocks = blocks_for(n_chunks * n_tiles * WARP)
+        launch("vectors.cu", "inner", (a.dtype, across), n_blocks, *operands, *chunks)
+        n_blocks = blocks_for(p * q * WARP)
+        launch("vectors.cu", "add_chunks", (a.dtype,), n_blocks, partial, p * q, n_chunks, out)
         return out
 
     def combine(self, weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
@@ -176,19 +144,9 @@ class CudaBackend(Backend):
                 )
         elif q:
             n_held = max(4, 1 << (q - 1).bit_length())
-            launch(
-                "vectors.cu",
-                "combine",
-                (out.dtype, n_held),
-                blocks_for(n),
-                self.asarray(weights, np.float64),
-                basis,
-                np.int32(p),
-                out,
-                np.int32(q),
-                n,
-                np.int32(subtract),
-            )
+            operands = self.asarray(weights, np.float64), basis, np.int32(p)
+            result = out, np.int32(q), n, np.int32(subtract)
+            launch("vectors.cu", "combine", (out.dtype, n_held), blocks_for(n), *operands, *result)
 
     def round_to_block(self, vectors: Array, node_factors: Array | None, block: Array) -> None:
         n, width = block.shape
@@ -204,34 +162,12 @@ class CudaBackend(Backend):
 
     def fill_random(self, out: Array, key: int, first_row: int = 0) -> None:
         count, n = out.shape
-        launch(
-            "vectors.cu",
-            "fill_random",
-            (out.dtype,),
-            blocks_for(n),
-            out,
-            np.int32(count),
-            n,
-            np.uint64(key),
-            first_row,
-        )
-
-    def entry_random(self, matrix: Sparse, key: int, *, symmetric: bool) -> Array:
-        return edges.entry_random(matrix, key, symmetric)
+        arguments = out, np.int32(count), n, np.uint64(key), first_row
+        launch("vectors.cu", "fill_random", (out.dtype,), blocks_for(n), *arguments)
 
     def pair_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
-        out = cupy.empty(len(rows))
-        launch(
-            "vectors.cu",
-            "pair_scores",
-            (left.dtype,),
-            blocks_for(8 * len(rows)),
-            left,
-            right,
-            np.int32(left.shape[1]),
-            self.asarray(rows, np.int64),
-            self.asarray(columns, np.int64),
-            len(rows),
-            out,
-        )
+        out, n_blocks = cupy.empty(len(rows)), blocks_for(8 * len(rows))
+        points = left, right, np.int32(left.shape[1])
+        pairs = self.asarray(rows, np.int64), self.asarray(columns, np.int64), len(rows)
+        launch("vectors.cu", "pair_scores", (left.dtype,), n_blocks, *points, *pairs, out)
         return out

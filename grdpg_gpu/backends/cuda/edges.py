@@ -22,7 +22,7 @@ def _runs(n: int) -> tuple[int, int]:
 
 
 def partition(
-    rows: Array, columns: Array, weights: Array | None, held: range, mirror: bool, loops: bool
+    rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool, loops: bool
 ) -> Iterator[Entries]:
     if not len(rows):
         return
@@ -54,40 +54,18 @@ def partition(
 def matrix_statistics(matrix: Sparse) -> MatrixStatistics:
     n_runs, run = _runs(matrix.n_entries)
     tally = cupy.zeros(len(MatrixStatistics._fields), np.uint64)
-    dtype = _value_type(matrix.values)
-    launch(
-        "edges.cu",
-        "matrix_statistics",
-        (dtype, matrix.offsets.dtype),
-        blocks_for(n_runs * WARP),
-        matrix.offsets,
-        matrix.columns,
-        matrix.values,
-        *matrix.shape,
-        matrix.n_entries,
-        run,
-        tally,
-    )
+    types = _value_type(matrix.values), matrix.offsets.dtype
+    entries = matrix.offsets, matrix.columns, matrix.values, *matrix.shape, matrix.n_entries
+    launch("edges.cu", "matrix_statistics", types, blocks_for(n_runs * WARP), *entries, run, tally)
     return MatrixStatistics(*tally.get().tolist())
 
 
-def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
+def entry_random(matrix: Sparse, key: int, *, symmetric: bool) -> Array:
     n_runs, run = _runs(matrix.n_entries)
     out = cupy.empty(matrix.n_entries, np.float32)
-    launch(
-        "edges.cu",
-        "entry_random",
-        (matrix.offsets.dtype,),
-        blocks_for(n_runs * WARP),
-        matrix.offsets,
-        matrix.columns,
-        matrix.shape[0],
-        matrix.n_entries,
-        run,
-        np.uint64(key),
-        np.int32(symmetric),
-        out,
-    )
+    types, draws = (matrix.offsets.dtype,), (np.uint64(key), np.int32(symmetric), out)
+    entries = matrix.offsets, matrix.columns, matrix.shape[0], matrix.n_entries
+    launch("edges.cu", "entry_random", types, blocks_for(n_runs * WARP), *entries, run, *draws)
     return out
 
 

@@ -25,23 +25,9 @@ class CudaPoints(PointOps):
         n_gains = n_runs * k * (d + 1)
         out = cupy.zeros(n_gains + n_runs * n_parts, np.uint64)
         gains, costs = out[:n_gains], out[n_gains:].view(np.float64)
-        launch(
-            "kmeans.cu",
-            "reassign",
-            (),
-            n_runs * n_parts,
-            cloud.coordinates,
-            cloud.weights,
-            cupy.asarray(grouped_centres(centres, _GROUP)),
-            labels,
-            gains,
-            costs,
-            n,
-            d,
-            k,
-            n_parts,
-            scale,
-        )
+        points = cloud.coordinates, cloud.weights, cupy.asarray(grouped_centres(centres, _GROUP))
+        results, sizes = (labels, gains, costs), (n, d, k, n_parts)
+        launch("kmeans.cu", "reassign", (), n_runs * n_parts, *points, *results, *sizes, scale)
         gains, costs = np.split(out.get(), [n_gains])
         return (
             gains.view(np.int64).reshape(n_runs, k, d + 1) / scale,

@@ -23,7 +23,9 @@ class KernelCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Compiled code needs only the runtime. Numba would import all that compiling takes."""
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        with suppress(Exception):  # A damaged file fails in many ways, and is compiled again.
+            return self._load_overload(sig, target_context)
+        return None
 
 
 class _Files(IndexDataCacheFile):
@@ -40,3 +42,8 @@ class _Files(IndexDataCacheFile):
         with suppress(OSError):
             self._save_data(name, data)
             self._save_index(self._load_index() | {key: name})
+
+    def _load_index(self) -> dict[Any, str]:
+        with suppress(Exception):  # A damaged index lists nothing, and the next one replaces it.
+            return super()._load_index()  # type: ignore[misc]
+        return {}

@@ -18,7 +18,7 @@ _BATCH = 2048  # entries
 
 
 def partition(
-    rows: Array, columns: Array, weights: Array | None, held: range, mirror: bool, loops: bool
+    rows: Array, columns: Array, weights: Array | None, held: range, *, mirror: bool, loops: bool
 ) -> Iterator[Entries]:
     n_wanted = min(len(rows) * (1 + mirror) // _RANGE_ENTRIES + 1, _MAX_RANGES)
     first, n_rows = held.start, len(held)
@@ -133,7 +133,7 @@ def _survey_batch(rows: Array, columns: Array, values: Array, n_columns: int, ta
     tally[8] += valued
 
 
-def fill_random(out: Array, key: int, first_row: int) -> None:
+def fill_random(out: Array, key: int, first_row: int = 0) -> None:
     share(_fill_random, len(out), out, np.uint64(key), first_row)
 
 
@@ -145,7 +145,7 @@ def _fill_random(queue: Array, out: Array, key: int, first_row: int) -> None:
             vector[row] = _uniform(_mix(_pair(np.uint64(task), np.uint64(first_row + row)) ^ key))
 
 
-def entry_random(matrix: Sparse, key: int, symmetric: bool) -> Array:
+def entry_random(matrix: Sparse, key: int, *, symmetric: bool) -> Array:
     out = np.empty(matrix.n_entries, np.float32)
     n_tasks = -(-matrix.shape[0] // _TASK)
     share(_entry_random, n_tasks, matrix.offsets, matrix.columns, np.uint64(key), symmetric, out)

@@ -32,11 +32,11 @@ def inner(a: Array, b: Array) -> Array:
     return sums.sum(axis=0)[: len(a), : len(b)]
 
 
-def combine(weights: Array, vectors: Array, out: Array, subtract: bool) -> None:
-    padded = np.zeros((len(vectors), -(-len(out) // 4) * 4), out.dtype)
+def combine(weights: Array, basis: Array, out: Array, *, subtract: bool = False) -> None:
+    padded = np.zeros((len(basis), -(-len(out) // 4) * 4), out.dtype)
     padded[:, : len(out)] = weights
-    work = vectors.size * (len(out) + 2) / 16
-    share(_combine, *_split(out.shape[1]), padded, vectors, out, subtract, work=work)
+    work = basis.size * (len(out) + 2) / 16
+    share(_combine, *_split(out.shape[1]), padded, basis, out, subtract, work=work)
 
 
 def as_points(vectors: Array, scales: Array, dtype: np.dtype) -> Array:

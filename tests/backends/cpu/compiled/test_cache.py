@@ -44,6 +44,20 @@ def test_a_full_disk_neither_fails_a_call_nor_revives_earlier_code(load, monkeyp
     assert load(20)(np.zeros(1)) == 20
 
 
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: bytes(len(data))],
+    ids=["empty", "cut short", "zeroed"],
+)
+def test_a_damaged_file_is_compiled_again_and_replaced(load, files, damage):
+    (first := load())(np.zeros(1))
+    (path,) = Path(first.stats.cache_path).glob(files)
+    path.write_bytes(damage(path.read_bytes()))
+    assert load()(np.ones(1)) == 1
+    assert (later := load())(np.ones(1)) == 1 and later.stats.cache_hits
+
+
 def test_another_release_compiles_anew(load, monkeypatch):
     load()(np.zeros(1))
     monkeypatch.setattr(compiled, "__version__", "another")
