@@ -59,7 +59,7 @@ def command(report, *arguments):
     with cli.launch.one_voice():
         code = cli.run(arguments)
     figures["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    Path(report, f"{launcher.place().rank}.json").write_text(json.dumps(figures))
+    Path(report, f"{launcher.rank_and_size().rank}.json").write_text(json.dumps(figures))
     sys.exit(code)
 
 

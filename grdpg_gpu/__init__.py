@@ -1,6 +1,7 @@
 """Signed spectral embedding and clustering of large graphs, on GPUs and CPUs."""
 
-# SciPy and our pool need this, and it cannot be imported once the main thread has ended.
+# joblib, SciPy and our pool need these, which cannot be imported once the main thread has ended.
+import concurrent.futures.process
 import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -25,7 +25,7 @@ class Rank(Communicator):
         assert whole.shape[-1] == n
         return whole
 
-    def fold(self, whole, n_local, operation="add"):
+    def reduce_scatter(self, whole, n_local, operation="add"):
         first = sum(self.allgather(n_local)[: self.rank])
         return reduce(getattr(np, operation), self.allgather(whole))[..., first : first + n_local]
 

@@ -26,7 +26,7 @@ class Communicator:
         """Put every process's array side by side, along a last axis that then has length ``n``."""
         return part
 
-    def fold(self, whole: Array, n_local: int, operation: str = "add") -> Array:
+    def reduce_scatter(self, whole: Array, n_local: int, operation: str = "add") -> Array:
         """Combine every process's array by a ufunc; each takes its turn's ``n_local`` columns."""
         return whole
 
@@ -56,7 +56,7 @@ class Communicator:
     def combined(self, vector: Array, operation: str = "add") -> Array:
         """As ``allreduce``, for a vector so long that there is no room for every process's."""
         n = len(vector)
-        return self.join(self.fold(vector, len(self.even_share(n)), operation), n)
+        return self.join(self.reduce_scatter(vector, len(self.even_share(n)), operation), n)
 
     def concatenate(self, part: Array) -> Array:
         """As ``join``, where the length is not known."""

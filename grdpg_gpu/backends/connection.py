@@ -52,13 +52,13 @@ class MpiCommunicator(mpi.MpiTransport, Communicator):
             )
         return whole.reshape(*part.shape[:-1], n)
 
-    def fold(self, whole: Array, n_local: int, operation: str = "add") -> Array:
+    def reduce_scatter(self, whole: Array, n_local: int, operation: str = "add") -> Array:
         xp = _namespace(whole)
         if xp is not np and self._nccl is None:
-            return xp.asarray(self.fold(whole.get(), n_local, operation))
+            return xp.asarray(self.reduce_scatter(whole.get(), n_local, operation))
         rows = _as_rows(whole)
         parts = {peer: xp.empty((len(rows), n_local), whole.dtype) for peer in self._peers}
-        spans = self._spans(mpi.FOLD, n_local, rows.shape[1])
+        spans = self._spans(mpi.REDUCE_SCATTER, n_local, rows.shape[1])
         with self._committed():
             self._move(
                 [(peer, row[spans[peer]]) for peer in self._peers for row in rows],

@@ -12,7 +12,7 @@ import numpy as np
 from grdpg_gpu.backends.protocol import Array
 
 
-class Cloud(NamedTuple):
+class PointCloud(NamedTuple):
     """Points ready for k-means."""
 
     coordinates: Array  # (d, n) float32, each from −1 to 1
@@ -26,7 +26,7 @@ class PointOps(ABC):
 
     @abstractmethod
     def reassign(
-        self, cloud: Cloud, centres: np.ndarray, labels: Array
+        self, cloud: PointCloud, centres: np.ndarray, labels: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         """Move each point to its nearest centre, in each of several runs of k-means.
 
@@ -53,7 +53,7 @@ def grouped_centres(centres: np.ndarray, group: int) -> np.ndarray:
 
 class PlainPoints(PointOps):
     def reassign(
-        self, cloud: Cloud, centres: np.ndarray, labels: Array
+        self, cloud: PointCloud, centres: np.ndarray, labels: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         n_runs, k, d = centres.shape
         gains, costs = np.zeros((n_runs, k, d + 1)), np.zeros(n_runs)

@@ -19,7 +19,7 @@ def _cuml_class(backend: Backend) -> Any:
     return getattr(loaded, "TSNE", None)
 
 
-def most_points(backend: Backend) -> int:
+def max_points(backend: Backend) -> int:
     """How many points to lay out at once: scikit-learn takes seconds for this many."""
     return 20_000 if _cuml_class(backend) else 2_000
 

@@ -21,7 +21,7 @@ _SHARED_COMMANDS = ("embed", "cluster")
 @contextmanager
 def one_voice() -> Iterator[None]:
     """Only the first process speaks. It has every other's errors."""
-    if not launcher.place().rank:
+    if not launcher.rank_and_size().rank:
         yield
         return
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
@@ -30,13 +30,13 @@ def one_voice() -> Iterator[None]:
 
 def exit_code(code: int) -> int:
     """A launcher may kill the job at the first failure, so give the first process time to speak."""
-    if code and launcher.place().rank:
+    if code and launcher.rank_and_size().rank:
         time.sleep(1)
     return code
 
 
 def check_command(name: str | None) -> None:
-    if (size := launcher.place().size) > 1 and name not in _SHARED_COMMANDS:
+    if (size := launcher.rank_and_size().size) > 1 and name not in _SHARED_COMMANDS:
         raise InputError(
             f"`grdpg {name}` runs on one process, and a launcher started {size}. Only embed and "
             "cluster run on several. Save the embedding with `grdpg embed … -o FILE.parquet`, and "

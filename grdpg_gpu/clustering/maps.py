@@ -6,7 +6,7 @@ import numpy as np
 
 from grdpg_gpu import progress
 from grdpg_gpu.backends.protocol import Backend
-from grdpg_gpu.backends.tsne import most_points, tsne
+from grdpg_gpu.backends.tsne import max_points, tsne
 from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import node_labels
 from grdpg_gpu.embedding.embed import embed
@@ -95,7 +95,7 @@ def flatten(backend: Backend, points: np.ndarray, groups: np.ndarray, seed: int)
     ``groups`` move no point: they only see that each has landmarks.
     """
     points = (points / (abs(points).max() or 1)).astype(np.float32)
-    landmarks = fair_sample(groups, most_points(backend), seed)
+    landmarks = fair_sample(groups, max_points(backend), seed)
     places = np.zeros((len(points), 2), np.float32)
     with progress.task("Drawing the map"):
         if len(landmarks) >= 4 and np.ptp(points[landmarks], axis=0).any():

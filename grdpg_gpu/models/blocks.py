@@ -19,7 +19,7 @@ from grdpg_gpu.models.model import (
     group_by_scale,
     products,
 )
-from grdpg_gpu.models.thinning import SLACK, Chances, grouped_cells
+from grdpg_gpu.models.thinning import SLACK, EdgeProbabilities, grouped_cells
 
 
 def sample_sbm(
@@ -92,13 +92,13 @@ def block_model(sizes: Any, block_matrix: Any, degree_factors: Any, directed: bo
     def bounds(a: Array, b: Array) -> Array:
         return largest[a] * largest[b] * blocks[labels[first[a]], labels[first[b]]]
 
-    def chances(backend: Backend) -> Chances:
+    def probabilities(backend: Backend) -> EdgeProbabilities:
         theta, z, table = map(backend.asarray, (factors, labels, blocks))
         return lambda i, j: theta[i] * theta[j] * table[z[i], z[j]]
 
     cells = partial(grouped_cells, group_sizes, bounds, directed)
     latent = partial(_block_positions, blocks, labels, factors[:, None], directed)
-    return Model(len(labels), cells, latent, chances, order, directed, labels=labels)
+    return Model(len(labels), cells, latent, probabilities, order, directed, labels=labels)
 
 
 def mixed_model(

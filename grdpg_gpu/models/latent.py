@@ -13,7 +13,13 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_signs, on_host
 from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate, frame_of
 from grdpg_gpu.models.model import Latent, Model, Sample, group_by_scale, products
-from grdpg_gpu.models.thinning import SLACK, Cells, Chances, grouped_cells, improbable
+from grdpg_gpu.models.thinning import (
+    SLACK,
+    Cells,
+    EdgeProbabilities,
+    grouped_cells,
+    probability_error,
+)
 from grdpg_gpu.parallel.threads import single_threaded_blas
 
 ALL_PAIRS_CHECKED = 20_000
@@ -76,7 +82,7 @@ def sample_kernel(
     if not 0 < bound <= 1:
         raise InputError(f"bound must be above 0 and at most 1, not {bound}.")
 
-    def chances(chosen: Backend) -> Chances:
+    def probabilities(chosen: Backend) -> EdgeProbabilities:
         x = chosen.asarray(points)
         trials = chosen.asarray(np.random.default_rng(0).integers(len(x), size=(2, 1024)))
         if len(trials := trials[:, trials[0] != trials[1]].T):
@@ -85,7 +91,7 @@ def sample_kernel(
 
     cells = partial(grouped_cells, np.array([len(points)]), lambda a, b: np.full(1, bound), False)
     backend = "cpu" if backend == "auto" and not is_on_device(native(positions)) else backend
-    model = Model(len(points), cells, lambda: Latent(points), chances)
+    model = Model(len(points), cells, lambda: Latent(points), probabilities)
     return model.sample(backend, random_state, positions)
 
 
@@ -133,7 +139,7 @@ def _extremes(left: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarr
             rounding = SLACK * abs(left[own] * right[columns]).sum(axis=1)
             if (outside := (values < -rounding) | (values > 1 + SLACK)).any():
                 worst = outside.argmax()
-                raise improbable(own[worst], columns[worst], values[worst])
+                raise probability_error(own[worst], columns[worst], values[worst])
             partners.append(columns)
     return np.concatenate(partners)
 
@@ -142,13 +148,13 @@ def distance_model(positions: Any, alpha: float) -> Model:
     points, alpha = on_host(positions, "positions", 2), float(on_host([alpha], "alpha", 1)[0])
     order, levels = _tree(points)
 
-    def chances(backend: Backend) -> Chances:
+    def probabilities(backend: Backend) -> EdgeProbabilities:
         x = backend.asarray(points)
         return lambda i, j: _logistic(backend.xp, alpha, x.take(i, axis=0) - x.take(j, axis=0))
 
     root = np.zeros(1, np.int64)
     cells = partial(_near_cells, levels, alpha, root, root)
-    return Model(len(points), cells, lambda: Latent(points), chances, order)
+    return Model(len(points), cells, lambda: Latent(points), probabilities, order)
 
 
 def _logistic(xp: Any, alpha: float, differences: Array) -> Array:

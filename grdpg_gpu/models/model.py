@@ -15,7 +15,7 @@ from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.models.thinning import Cells, Chances, draw_edges
+from grdpg_gpu.models.thinning import Cells, EdgeProbabilities, draw_edges
 
 MAX_PICKS = 2**37
 
@@ -65,7 +65,7 @@ class Model:
     cells: Callable[[], Iterable[Cells]]
     latent: Callable[[], Latent]
     """Positions take n × K numbers, so they wait until they are asked for."""
-    chances: Callable[[Backend], Chances] | None = None
+    probabilities: Callable[[Backend], EdgeProbabilities] | None = None
     order: np.ndarray | None = None
     directed: bool = False
     labels: np.ndarray | None = field(default=None, kw_only=True)
@@ -80,15 +80,15 @@ class Model:
 
     def edges(self, backend: Backend, seed: int) -> Iterator[tuple[Array, Array]]:
         """Yield batches of edges. Call it inside ``backend.working``."""
-        chances = self.chances(backend) if self.chances else None
-        return draw_edges(backend, self.cells(), self.order, chances, self.directed, seed)
+        probabilities = self.probabilities(backend) if self.probabilities else None
+        return draw_edges(backend, self.cells(), self.order, probabilities, self.directed, seed)
 
     def sample(self, backend: str | Backend, random_state: int, data: Any = None) -> Sample:
         """Draw a graph; on the GPU if ``data``, the user's largest array, is there."""
         seed, n, data = checked_seed(random_state), self.n_nodes, native(data)
         chosen = get_backend(backend, self.n_picks * (2 - self.directed), data=data)
         xp = chosen.xp
-        need_bytes = 0 if self.chances else 32 * self.n_picks
+        need_bytes = 0 if self.probabilities else 32 * self.n_picks
         with chosen.working("sample the graph", need_bytes):
             with progress.task("Sampling"):
                 batches = [(xp.empty(0, np.int32),) * 2, *self.edges(chosen, seed)]
@@ -131,10 +131,10 @@ def group_by_scale(scales: np.ndarray, labels: np.ndarray | int = 0) -> Groups:
     return Groups(order, np.diff(starts, append=len(order)), largest, order[starts])
 
 
-def products(left: np.ndarray, right: np.ndarray) -> Callable[[Backend], Chances]:
+def products(left: np.ndarray, right: np.ndarray) -> Callable[[Backend], EdgeProbabilities]:
     """Probabilities that are inner products of rows."""
 
-    def on(backend: Backend) -> Chances:
+    def on(backend: Backend) -> EdgeProbabilities:
         return partial(backend.graphs.batch_scores, backend.asarray(left), backend.asarray(right))
 
     return on

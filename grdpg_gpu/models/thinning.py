@@ -15,7 +15,7 @@ from grdpg_gpu.backends.hashing import mix, stream_key
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 
-type Chances = Callable[[Array, Array], Array]
+type EdgeProbabilities = Callable[[Array, Array], Array]
 """Takes sources and targets to their probabilities."""
 
 SLACK = 1e-7
@@ -75,20 +75,20 @@ def draw_edges(
     backend: Backend,
     tables: Iterable[Cells],
     order: np.ndarray | None,
-    chances: Chances | None,
+    probabilities: EdgeProbabilities | None,
     directed: bool,
     seed: int,
 ) -> Iterator[tuple[Array, Array]]:
     """Yield batches of int32 sources and targets, each pair at most once.
 
-    The cells' ranges are of ``order``, if given. Without ``chances``, the bounds are exact.
+    The cells' ranges are of ``order``, if given. Without ``probabilities``, the bounds are exact.
     """
     nodes = None if order is None else backend.asarray(order, np.int32)
 
     def draw(pieces: _Pieces) -> tuple[Array, Array]:
         found = []
         while len(pieces.start):
-            edges, pieces = _advance(backend, pieces, nodes, chances)
+            edges, pieces = _advance(backend, pieces, nodes, probabilities)
             found.append(edges)
         sources, targets = map(backend.xp.concatenate, zip(*found, strict=True))
         return sources, targets
@@ -125,7 +125,7 @@ def _uniform(states: Array) -> Array:
 
 
 def _advance(
-    backend: Backend, pieces: _Pieces, nodes: Array | None, chances: Chances | None
+    backend: Backend, pieces: _Pieces, nodes: Array | None, probabilities: EdgeProbabilities | None
 ) -> tuple[tuple[Array, Array], _Pieces]:
     """Draw about enough gaps to cross each piece. Returns the edges, and what is left to cross."""
     xp, cells = backend.xp, pieces.cells
@@ -164,9 +164,9 @@ def _advance(
     sources, targets = _pairs(xp, cells, places, each)
     if nodes is not None:
         sources, targets = nodes[sources], nodes[targets]
-    if chances is not None and len(sources):
-        shares = chances(sources, targets) / each(cells.bound)
-        _check(shares, sources, targets, chances)
+    if probabilities is not None and len(sources):
+        shares = probabilities(sources, targets) / each(cells.bound)
+        _check(shares, sources, targets, probabilities)
         kept = _uniform(mix(states[inside])) < shares
         sources, targets = sources[kept], targets[kept]
     return (sources, targets), rest.take(rest.start < rest.stop)
@@ -189,15 +189,15 @@ def _pairs(xp: Any, cells: Cells, places: Array, each: Callable) -> tuple[Array,
     return rows.astype(np.int32), columns.astype(np.int32)
 
 
-def _check(shares: Array, sources: Array, targets: Array, chances: Chances) -> None:
+def _check(shares: Array, sources: Array, targets: Array, probabilities: EdgeProbabilities) -> None:
     valid = (shares >= -SLACK) & (shares <= 1 + SLACK)
     if not valid.all():
         at = int(valid.argmin())
         i, j = sources[at : at + 1], targets[at : at + 1]
-        raise improbable(int(i[0]), int(j[0]), float(chances(i, j)[0]))
+        raise probability_error(int(i[0]), int(j[0]), float(probabilities(i, j)[0]))
 
 
-def improbable(i: int, j: int, value: float) -> InputError:
+def probability_error(i: int, j: int, value: float) -> InputError:
     if 0 <= value <= 1:
         return InputError(f"Nodes {i} and {j} have probability {value:.6g}. Raise the bound.")
     return InputError(

@@ -12,15 +12,15 @@ _VARIABLES = [
 ]
 
 
-class Place(NamedTuple):
+class RankAndSize(NamedTuple):
     rank: int
     size: int
 
 
-def place() -> Place:
+def rank_and_size() -> RankAndSize:
     """What the launcher says, which is known without loading MPI."""
     for names in _VARIABLES if os.environ.get("GRDPG_MPI") != "0" else ():
         rank, size = (os.environ.get(name, "") for name in names)
         if rank.isdecimal() and size.isdecimal():
-            return Place(int(rank), int(size))
-    return Place(0, 1)
+            return RankAndSize(int(rank), int(size))
+    return RankAndSize(0, 1)

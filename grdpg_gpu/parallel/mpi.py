@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.errors import BackendError, GrdpgError, InputError
-from grdpg_gpu.parallel import cores, launcher, threads
+from grdpg_gpu.parallel import launcher, threads
 
 type Messages = list[tuple[int, Any]]
 """Contiguous vectors, each with the rank at the other end."""
 
-_FAILED, _DONE, _OBJECTS, JOIN, FOLD = range(5)
+_FAILED, _DONE, _OBJECTS, JOIN, REDUCE_SCATTER = range(5)
 _MESSAGE_BYTES = 2**30  # Before MPI 4, counts are 32-bit.
 _EAGER_SECONDS = 0.05  # A longer wait is slept through, which frees the core.
 
@@ -30,7 +30,7 @@ _EAGER_SECONDS = 0.05  # A longer wait is slept through, which frees the core.
 @contextmanager
 def launched_world() -> Iterator[Any]:
     """The launched processes' communicator, or None for one process. MPI ends with the block."""
-    if (size := launcher.place().size) == 1:
+    if (size := launcher.rank_and_size().size) == 1:
         yield None
         return
     try:
@@ -68,7 +68,7 @@ class MpiTransport:
         self._agreed: BaseException | None = None
         machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
         self.local_rank, self.machine = machine.rank, machine.bcast(self.rank)
-        ours = cores.visible()
+        ours = os.sched_getaffinity(0) if sys.platform == "linux" else {"any core"}
         threads.divide_cores(sum(bool(ours & theirs) for theirs in machine.allgather(ours)))
         machine.Free()
 

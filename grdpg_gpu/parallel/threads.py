@@ -17,7 +17,6 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.parallel import cores
 
 _WAKING_NS = 3e5  # Less work than this is done before another thread could help.
 _NAME = "grdpg-pool"
@@ -36,7 +35,9 @@ def n_threads() -> int:
     """``GRDPG_THREADS``, or else this process's number of cores."""
     asked = os.environ.get("GRDPG_THREADS")
     if not asked:
-        return max(1, cores.count() // _n_sharing)
+        from joblib import cpu_count  # It knows a container's quota, and is slow to import.
+
+        return max(1, cpu_count() // _n_sharing)
     if not asked.isdecimal() or int(asked) < 1:
         raise InputError(f"GRDPG_THREADS must be a whole number from 1, not {asked!r}.")
     return int(asked)

@@ -7,7 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.hashing import stream_key
-from grdpg_gpu.backends.points import Cloud
+from grdpg_gpu.backends.points import PointCloud
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 
@@ -52,7 +52,7 @@ def kmeans(
 
 def standardize(
     backend: Backend, coordinates: Array, weights: Array | None, comm: Communicator
-) -> tuple[Cloud, np.ndarray, float]:
+) -> tuple[PointCloud, np.ndarray, float]:
     """Centre points and shrink them into the unit cube. Also returns the origin and unit used."""
     xp, (d, n) = backend.xp, coordinates.shape
     sums, largest = np.zeros(d + 1), 0.0
@@ -70,7 +70,7 @@ def standardize(
     if weights is not None:
         weights = backend.asarray(weights, np.float32)
     total_weight = float(n if weights is None else xp.sum(weights, dtype=np.float64))
-    return Cloud(backend.asarray(shifted, np.float32), weights, total_weight), origin, unit
+    return PointCloud(backend.asarray(shifted, np.float32), weights, total_weight), origin, unit
 
 
 def row_sums(backend: Backend, vectors: Array) -> Array:
@@ -83,7 +83,9 @@ def sample_size(k: int) -> int:
     return max(8192, 256 * k)
 
 
-def draw_sample(backend: Backend, cloud: Cloud, size: int, seed: int, comm: Communicator) -> Cloud:
+def draw_sample(
+    backend: Backend, cloud: PointCloud, size: int, seed: int, comm: Communicator
+) -> PointCloud:
     """Give every process the same weighted sample, whose cost estimates the whole cloud's.
 
     Half of a point's chance goes by its squared distance from the mean, so that a small cluster
@@ -107,7 +109,7 @@ def draw_sample(backend: Backend, cloud: Cloud, size: int, seed: int, comm: Comm
     elif weights is None:
         weights = xp.ones(x.shape[1], np.float32)
     x, weights = comm.concatenate(x), comm.concatenate(weights.astype(np.float32))
-    return Cloud(backend.asarray(x), weights, float(xp.sum(weights, dtype=np.float64)))
+    return PointCloud(backend.asarray(x), weights, float(xp.sum(weights, dtype=np.float64)))
 
 
 def squared_lengths(backend: Backend, x: Array) -> Array:
@@ -121,13 +123,15 @@ def squared_lengths(backend: Backend, x: Array) -> Array:
     return lengths
 
 
-def _variance(backend: Backend, cloud: Cloud) -> float:
+def _variance(backend: Backend, cloud: PointCloud) -> float:
     lengths = squared_lengths(backend, cloud.coordinates)
     total = float((lengths if cloud.weights is None else lengths * cloud.weights).sum())
     return total / cloud.total_weight / len(cloud.coordinates)
 
 
-def choose_starts(backend: Backend, cloud: Cloud, k: int, n_starts: int, seed: int) -> np.ndarray:
+def choose_starts(
+    backend: Backend, cloud: PointCloud, k: int, n_starts: int, seed: int
+) -> np.ndarray:
     """Greedy k-means++ for all the starts at once, with no wait for the device until the end."""
     cloud = draw_sample(backend, cloud, sample_size(k) // 8, seed, SOLO)
     xp, x = backend.xp, cloud.coordinates.astype(np.float64)
@@ -156,7 +160,11 @@ def choose_starts(backend: Backend, cloud: Cloud, k: int, n_starts: int, seed: i
 
 
 def lloyd(
-    backend: Backend, cloud: Cloud, starts: np.ndarray, variance: float, comm: Communicator = SOLO
+    backend: Backend,
+    cloud: PointCloud,
+    starts: np.ndarray,
+    variance: float,
+    comm: Communicator = SOLO,
 ) -> tuple[np.ndarray, np.ndarray, Array]:
     """Iterate from each of ``starts``, ``(runs, k, d)``, until its centres rest.
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends.communicator import SOLO, Communicator
-from grdpg_gpu.backends.points import Cloud
+from grdpg_gpu.backends.points import PointCloud
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.solvers.kmeans import (
@@ -118,7 +118,7 @@ def _bic(log_likelihood: float, k: int, d: int, n_points: int) -> float:
 
 def _whiten(
     backend: Backend, coordinates: Array, n_points: int, noise: float, comm: Communicator
-) -> tuple[Cloud, _Spread, float]:
+) -> tuple[PointCloud, _Spread, float]:
     """Return points with one variance in every direction, their spread, and the log Jacobian."""
     xp = backend.xp
     cloud, origin, unit = standardize(backend, coordinates.astype(np.float64), None, comm)
@@ -139,7 +139,7 @@ def _whiten(
 
 
 def _best_start(
-    backend: Backend, sample: Cloud, k: int, spread: _Spread, n_starts: int, seed: int
+    backend: Backend, sample: PointCloud, k: int, spread: _Spread, n_starts: int, seed: int
 ) -> tuple[np.ndarray, float]:
     """Run EM from k-means solutions. Returns the best fit and its log-likelihood per point.
 
@@ -159,7 +159,7 @@ def _best_start(
 
 
 def _kmeans_starts(
-    backend: Backend, sample: Cloud, k: int, precision: np.ndarray, n_starts: int, seed: int
+    backend: Backend, sample: PointCloud, k: int, precision: np.ndarray, n_starts: int, seed: int
 ) -> np.ndarray:
     """The best few distinct k-means solutions in this metric, as mixtures."""
     d, root = len(precision), np.linalg.cholesky(precision)
@@ -179,7 +179,7 @@ def _kmeans_starts(
 
 def _iterate(
     backend: Backend,
-    cloud: Cloud,
+    cloud: PointCloud,
     forms: np.ndarray,
     spread: _Spread,
     phase: _Phase,
@@ -198,7 +198,11 @@ def _iterate(
 
 
 def _expect(
-    backend: Backend, cloud: Cloud, forms: np.ndarray, comm: Communicator, out: Array | None = None
+    backend: Backend,
+    cloud: PointCloud,
+    forms: np.ndarray,
+    comm: Communicator,
+    out: Array | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each component's sums of products, and each mixture's log-likelihood.
 

@@ -127,7 +127,7 @@ def multiply(
         right = columns.own(right) if turned and right is not None else right
         whole = columns.backend.xp.empty((len(part), columns.n), part.dtype)
         layout.multiply(part, whole, ProductTerms(terms.alpha, right=right), transpose=True)
-        product = columns.comm.fold(whole, columns.n_local)
+        product = columns.comm.reduce_scatter(whole, columns.n_local)
         if left is not None:
             product *= left if turned else columns.own(left)
         if terms.diagonal is not None:
@@ -144,12 +144,14 @@ def block_product(layout: Layout, columns: Space, width: int, *, transpose: bool
     def gathered(x: Array, out: Array, terms: BlockTerms) -> None:
         product(comm.join(x.reshape(-1), columns.n * width).reshape(columns.n, width), out, terms)
 
-    def folded(x: Array, out: Array, terms: BlockTerms) -> None:
+    def scattered(x: Array, out: Array, terms: BlockTerms) -> None:
         whole = columns.backend.xp.empty((columns.n, width), sum_type(out))
         product(x, whole, BlockTerms())
-        finish_product(comm.fold(whole.reshape(-1), out.size).reshape(out.shape), out, terms)
+        finish_product(
+            comm.reduce_scatter(whole.reshape(-1), out.size).reshape(out.shape), out, terms
+        )
 
-    return folded if transpose else gathered
+    return scattered if transpose else gathered
 
 
 class BlockOperator(NamedTuple):

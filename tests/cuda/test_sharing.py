@@ -8,7 +8,7 @@ import pytest
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends.cuml_kmeans import kmeans_class
-from grdpg_gpu.backends.tsne import most_points
+from grdpg_gpu.backends.tsne import max_points
 
 GIB = 2**30
 
@@ -116,9 +116,9 @@ def cuml(machine, monkeypatch, tmp_path):
 
 def test_cuml_is_imported_only_when_asked_for_and_leaves_the_allocator(cuda, cuml):
     allocator = cuda.xp.cuda.get_allocator()
-    assert most_points(cuda) == 2_000
+    assert max_points(cuda) == 2_000
     assert "cuml" not in sys.modules
 
     assert kmeans_class(cuda).__name__ == "KMeans"
-    assert most_points(cuda) == 20_000
+    assert max_points(cuda) == 20_000
     assert cuda.xp.cuda.get_allocator() is allocator

@@ -103,7 +103,7 @@ def test_a_process_lost_in_the_solve_ends_the_job(fault, said):
 import os, numpy as np
 from grdpg_gpu import launcher
 from grdpg_gpu.solvers.eigen.krylov import Krylov
-if launcher.place().rank == 1:
+if launcher.rank_and_size().rank == 1:
     Krylov.ritz = lambda self: (open("reached", "w"), {fault})
 """
     done = grdpg(3, "embed parts -d 3 -o out.csv", before)

@@ -114,7 +114,7 @@ def test_tsne_keeps_blocks_apart(backend, ax):
 
 
 def test_nodes_beyond_the_landmarks_land_among_their_like(backend, monkeypatch):
-    monkeypatch.setattr(maps, "most_points", lambda backend: 150)
+    monkeypatch.setattr(maps, "max_points", lambda backend: 150)
     points, labels = blobs([2000, 900, 100], 6)
     places = maps.flatten(backend, points.T, 0 * labels, 0)
     assert KNeighborsClassifier(5).fit(places[::5], labels[::5]).score(places, labels) == 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from grdpg_gpu.backends.points import Cloud
+from grdpg_gpu.backends.points import PointCloud
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.solvers.kmeans import kmeans
 from tests.planted import agreement, blobs
@@ -30,7 +30,9 @@ def test_a_step_matches_brute_force(backend, n, d, k, n_runs, weighted):
     random = np.random.default_rng(n)
     x = random.uniform(-1, 1, (d, n)).astype(np.float32)
     weights = random.uniform(0, 3, n).astype(np.float32) if weighted else np.ones(n)
-    cloud = Cloud(backend.asarray(x), backend.asarray(weights) if weighted else None, weights.sum())
+    cloud = PointCloud(
+        backend.asarray(x), backend.asarray(weights) if weighted else None, weights.sum()
+    )
     labels = backend.xp.full((n_runs, n), -1, np.int32)
     sums = np.zeros((n_runs, k, d + 1))
     for _ in range(2):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from grdpg_gpu.parallel import cores, threads
+from grdpg_gpu.parallel import threads
 from tests.stress.calls import CALLS, digest, inputs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -98,7 +98,7 @@ for first, last in [(a, b), (b, a)]:
 with threadpool_limits(1):  # The caller's own limits still work.
     print(blas())
 """
-    if len(cores.visible()) < 2:
+    if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
     assert script(text, OPENBLAS_NUM_THREADS="2") == "{1} {1} {2} {1} {1} {2} {1}\n"
 
@@ -183,36 +183,17 @@ finally:
     assert script(text) == "True\n"
 
 
-V1 = {"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "200000 100000"}, 2),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/", {"cpu.max": "10000 100000"}, 1),
-        ("0::/", {"cpu.max": "max 100000"}, 64),
-        ("0::/", {"cpu.max": "9900000 100000"}, 64),
-        ("0::/", {"cpu.max": ""}, 64),
-        ("0::/job/a:b", {"job/cpu.max": "40000 10000", "job/a:b/cpu.max": "max 10000"}, 4),
-        ("0::/job/step", {"job/cpu.max": "40000 10000", "job/step/cpu.max": "20000 10000"}, 2),
-        ("0::/ours", {"theirs/cpu.max": "10000 10000"}, 64),
-        ("3:cpuset:/\n2:cpu,cpuacct:/docker/unseen\n0::/", V1, 3),
-        ("1:cpu:/", V1 | {"cpu/cpu.cfs_quota_us": "-1"}, 64),
-        ("1:cpu:/job", {k.replace("/", "/job/"): v for k, v in V1.items()}, 3),
-        (None, {}, 64),
-    ],
-)
-def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, membership, files, expected):
-    for name, text in (files | ({"membership": membership} if membership else {})).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(cores, "_GROUPS", tmp_path)
-    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
-    monkeypatch.delenv("GRDPG_THREADS", raising=False)
-    assert threads.n_threads.__wrapped__() == expected
+def test_a_containers_quota_limits_the_threads(script):
+    text = """
+from unittest.mock import mock_open, patch
+from joblib.externals.loky.backend import context
+from grdpg_gpu.parallel.threads import n_threads
+os.cpu_count, os.sched_getaffinity = lambda: 64, lambda _: set(range(64))
+context.open = mock_open(read_data="250000 100000")
+with patch("os.path.exists", lambda path: path == "/sys/fs/cgroup/cpu.max"):
+    print(n_threads())
+"""
+    assert script(text, GRDPG_THREADS="") == "3\n"
 
 
 def test_a_child_that_is_bound_to_one_core_takes_one_thread(script):

@@ -31,9 +31,9 @@ class CompiledGraphOps(PlainGraphOps):
         return lowest_roots(matrix.offsets, matrix.columns, first, n_nodes, symmetric)
 
     def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
-        from grdpg_gpu.backends.cpu.compiled.overlaps import overlaps
+        from grdpg_gpu.backends.cpu.compiled.common_neighbors import shared_sums
 
-        return overlaps(matrix.offsets, matrix.columns, weights, first, second)
+        return shared_sums(matrix.offsets, matrix.columns, weights, first, second)
 
     def tail_sums(
         self, tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from grdpg_gpu.backends.cuda.launch import blocks_for, launch
-from grdpg_gpu.backends.points import Cloud, PointOps, grouped_centres
+from grdpg_gpu.backends.points import PointCloud, PointOps, grouped_centres
 from grdpg_gpu.backends.protocol import Array
 
 _GROUP = 8  # as in kmeans.cu
@@ -15,7 +15,7 @@ class CudaPoints(PointOps):
     chunk_bytes = 1 << 28
 
     def reassign(
-        self, cloud: Cloud, centres: np.ndarray, labels: Array
+        self, cloud: PointCloud, centres: np.ndarray, labels: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         (n_runs, k, d), n = centres.shape, labels.shape[1]
         n_parts = min(blocks_for(n), max(1, _MOST_BLOCKS // n_runs))

@@ -4,11 +4,11 @@ import numpy as np
 
 from grdpg_gpu.backends.blocks import BFLOAT16, ScaledRows, sum_type
 from grdpg_gpu.backends.cpu.compiled.jit import (
+    broadcast,
     kernel,
     load,
     load_widened,
     prefetch,
-    spread,
     store,
     store_rounded,
     tasks,
@@ -81,14 +81,14 @@ def _multiply(
                             ahead = columns[np.uint64(min(int(np.int64(at)) + _AHEAD, last_entry))]
                             prefetch(x, np.uint64(np.int64(ahead) * width + first))
                         term = load_widened(x, np.int64(columns[at]) * width + first, zero)
-                        stage += term * spread(values[at], zero) if len(values) else term
+                        stage += term * broadcast(values[at], zero) if len(values) else term
                     lost = stage - ((total + stage) - total)
                     total += stage
                 to = row * width + first
                 if len(scales):
-                    total = total * spread(scales[row], zero)
+                    total = total * broadcast(scales[row], zero)
                 if len(diagonal):
-                    total += spread(diagonal[row], zero) * load_widened(own, to, zero)
+                    total += broadcast(diagonal[row], zero) * load_widened(own, to, zero)
                 if len(coefficients):
                     total = total * load(coefficients, first, zero)
                     if len(own):
@@ -120,7 +120,7 @@ def _round(queue: Array, vectors: Array, factors: Array, block: Array) -> None:
                 for node in range(count):
                     pack = load(buffer, 16 * node, zero)
                     if len(factors):
-                        pack = pack * spread(factors[start + node], zero)
+                        pack = pack * broadcast(factors[start + node], zero)
                     store_rounded(block, (start + node) * width + first, pack)
 
 
@@ -137,7 +137,7 @@ def _add(queue: Array, block: Array, factors: Array, scales: Array, vectors: Arr
                 for node in range(count):
                     pack = load_widened(block, (start + node) * width + first, zero)
                     if len(factors):
-                        pack = pack * spread(np.reciprocal(factors[start + node]), zero)
+                        pack = pack * broadcast(np.reciprocal(factors[start + node]), zero)
                     store(buffer, 16 * node, pack * load(scales, first, zero))
                 for lane in range(16):
                     vector = vectors[first + lane, start:]

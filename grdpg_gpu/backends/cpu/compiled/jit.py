@@ -185,7 +185,7 @@ def store_rounded(typing: Any, array: Any, index: Any, pack: Any) -> Any:
 
 
 @intrinsic
-def spread(typing: Any, value: Any, like: Any) -> Any:
+def broadcast(typing: Any, value: Any, like: Any) -> Any:
     """A pack shaped as ``like`` with ``value`` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

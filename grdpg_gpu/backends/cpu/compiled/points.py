@@ -7,15 +7,15 @@ from numba.core import types
 
 from grdpg_gpu.backends.cpu.compiled.jit import (
     REGISTER_BYTES,
+    broadcast,
     intrinsic,
     kernel,
     load,
-    spread,
     store,
     tasks,
     zeros,
 )
-from grdpg_gpu.backends.points import Cloud, PointOps, grouped_centres
+from grdpg_gpu.backends.points import PointCloud, PointOps, grouped_centres
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.parallel.threads import share
 
@@ -64,23 +64,23 @@ def _reassign(
                 for i in range(count - count % _LANES, count):
                     tile[j, i] = x[j, start + i]
             for i in range(0, count, _LANES):
-                best, label = spread(np.inf, zero), zero
+                best, label = broadcast(np.inf, zero), zero
                 for group in range(own.shape[0]):
                     a = b = c = e = zero
                     for j in range(d):
                         value = load(tile, j * _TILE + i, zero)
-                        gap = value - spread(own[group, j, 0], zero)
+                        gap = value - broadcast(own[group, j, 0], zero)
                         a += gap * gap
-                        gap = value - spread(own[group, j, 1], zero)
+                        gap = value - broadcast(own[group, j, 1], zero)
                         b += gap * gap
-                        gap = value - spread(own[group, j, 2], zero)
+                        gap = value - broadcast(own[group, j, 2], zero)
                         c += gap * gap
-                        gap = value - spread(own[group, j, 3], zero)
+                        gap = value - broadcast(own[group, j, 3], zero)
                         e += gap * gap
-                    best, label = _keep_nearer(best, label, a, spread(4 * group, zero))
-                    best, label = _keep_nearer(best, label, b, spread(4 * group + 1, zero))
-                    best, label = _keep_nearer(best, label, c, spread(4 * group + 2, zero))
-                    best, label = _keep_nearer(best, label, e, spread(4 * group + 3, zero))
+                    best, label = _keep_nearer(best, label, a, broadcast(4 * group, zero))
+                    best, label = _keep_nearer(best, label, b, broadcast(4 * group + 1, zero))
+                    best, label = _keep_nearer(best, label, c, broadcast(4 * group + 2, zero))
+                    best, label = _keep_nearer(best, label, e, broadcast(4 * group + 3, zero))
                 store(tile, d * _TILE + i, best)
                 store(tile, (d + 1) * _TILE + i, label)
             held = labels[run, start:]
@@ -100,7 +100,7 @@ def _reassign(
 
 class ThreadedPoints(PointOps):
     def reassign(
-        self, cloud: Cloud, centres: np.ndarray, labels: Array
+        self, cloud: PointCloud, centres: np.ndarray, labels: Array
     ) -> tuple[np.ndarray, np.ndarray]:
         (n_runs, k, d), n = centres.shape, labels.shape[1]
         wanted = max(1, min(n * (k + 4) * (d + 4) // _TASK_WORK, _MOST_PARTS // n_runs))

@@ -14,7 +14,7 @@ import numpy as np
 from grdpg_gpu.backends.assembly import transposed
 from grdpg_gpu.backends.blocks import ScaledRows
 from grdpg_gpu.backends.cpu.compiled.block_product import multiply_block
-from grdpg_gpu.backends.cpu.compiled.jit import kernel, load, spread, store, tasks, zeros
+from grdpg_gpu.backends.cpu.compiled.jit import broadcast, kernel, load, store, tasks, zeros
 from grdpg_gpu.backends.protocol import (
     Array,
     Backend,
@@ -284,7 +284,7 @@ def _add(words: Array, values: Any, transpose: bool, x: Array, y: Array, lanes: 
         word = np.int64(words[at])
         term = load(x, (word >> shift & 0xFFFF) * width, zero)
         if values is not None:
-            term = term * spread(values[at], zero)
+            term = term * broadcast(values[at], zero)
         to = (word >> (16 - shift) & 0xFFFF) * width
         store(y, to, load(y, to, zero) + term)
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from grdpg_gpu.backends.cpu.compiled.jit import (
     REGISTER_BYTES,
+    broadcast,
     kernel,
     load,
-    spread,
     store,
     tasks,
     total,
@@ -106,12 +106,12 @@ def _combine(
                             u, v = load(vectors, source, zero), load(vectors, source + lanes, zero)
                             k = np.uint64(j)
                             w0, w1 = (
-                                spread(weights[i, k], zero),
-                                spread(weights[i, k + np.uint64(1)], zero),
+                                broadcast(weights[i, k], zero),
+                                broadcast(weights[i, k + np.uint64(1)], zero),
                             )
                             w2, w3 = (
-                                spread(weights[i, k + np.uint64(2)], zero),
-                                spread(weights[i, k + np.uint64(3)], zero),
+                                broadcast(weights[i, k + np.uint64(2)], zero),
+                                broadcast(weights[i, k + np.uint64(3)], zero),
                             )
                             s0, s1, s2, s3 = s0 + u * w0, s1 + u * w1, s2 + u * w2, s3 + u * w3
                             t0, t1, t2, t3 = t0 + v * w0, t1 + v * w1, t2 + v * w2, t3 + v * w3

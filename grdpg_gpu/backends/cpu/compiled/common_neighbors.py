@@ -10,7 +10,7 @@ _AHEAD = 8
 
 
 @kernel
-def overlaps(
+def shared_sums(
     offsets: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
