@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from grdpg_gpu.embedding.preparation import log_weights as log_weights
     from grdpg_gpu.embedding.preparation import pass_to_ranks as pass_to_ranks
     from grdpg_gpu.embedding.result import Embedding as Embedding
+    from grdpg_gpu.embedding.result import load as load
     from grdpg_gpu.embedding.snapshots import Snapshots as Snapshots
     from grdpg_gpu.embedding.snapshots import embed_snapshots as embed_snapshots
-    from grdpg_gpu.embedding.storage import load as load
     from grdpg_gpu.errors import BackendError as BackendError
     from grdpg_gpu.errors import ConvergenceError as ConvergenceError
     from grdpg_gpu.errors import GrdpgError as GrdpgError
@@ -66,9 +66,8 @@ _HOMES = {
     "detection.anomalies": "Anomalies anomalies",
     "embedding.embed": "embed",
     "embedding.preparation": "augment_diagonal largest_component log_weights pass_to_ranks",
-    "embedding.result": "Embedding",
+    "embedding.result": "Embedding load",
     "embedding.snapshots": "Snapshots embed_snapshots",
-    "embedding.storage": "load",
     "errors": "BackendError ConvergenceError GrdpgError InputError OutOfMemoryError",
     "geometry.canonical": "block_vertices canonical_kernel canonical_positions",
     "geometry.group": "random_transformation two_to_infinity",

@@ -4,7 +4,7 @@
 a NetworkX or igraph graph. A table of edges goes through ``as_graph`` first.
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,11 +19,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from grdpg_gpu.backends.choice import is_on_device
-from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.interchange import native, on_host
 from grdpg_gpu.clustering.clusters import cluster
 from grdpg_gpu.embedding.embed import embed
-from grdpg_gpu.embedding.outline import Outline
-from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.inputs import as_graph
@@ -62,6 +60,7 @@ class _OnGraph(BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class GraphEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph):
     """Node positions as features. The parameters are those of ``embed``.
 
@@ -83,39 +82,26 @@ class GraphEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph
     ((1, 1), (1, 2))
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        matrix: str = "adjacency",
-        order: str | None = None,
-        tol: float = 1e-4,
-        dtype: Any = "float32",
-        tau: float | None = None,
-        scaled: bool | None = None,
-        dimension: str = "noise-edge",
-        directed: bool | None = None,
-        backend: str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.matrix = matrix
-        self.order = order
-        self.tol = tol
-        self.dtype = dtype
-        self.tau = tau
-        self.scaled = scaled
-        self.dimension = dimension
-        self.directed = directed
-        self.backend = backend
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    matrix: str = "adjacency"
+    order: str | None = None
+    tol: float = 1e-4
+    dtype: Any = "float32"
+    tau: float | None = None
+    scaled: bool | None = None
+    dimension: str = "noise-edge"
+    directed: bool | None = None
+    backend: str = "auto"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         graph, options = self._begin(X)
         found = embed(graph, **options)
         arrays = ("positions", "right_positions", "eigenvalues")
         moved = {name: on_host(getattr(found, name)) for name in arrays}
-        self.embedding_ = replace(found, graph=Outline.of(found.graph), **moved)
+        metadata = found.graph.metadata().with_host_results().on("cpu")
+        self.embedding_ = replace(found, graph=metadata, **moved)
         self.eigenvalues_, self.signature_ = self.embedding_.eigenvalues, found.signature
         self.n_components_ = self._n_features_out = found.n_components
         return self
@@ -140,6 +126,7 @@ class GraphEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _OnGraph
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class GraphClustering(ClusterMixin, _OnGraph):
     """Clusters of nodes. The parameters are those of ``cluster``.
 
@@ -156,26 +143,15 @@ class GraphClustering(ClusterMixin, _OnGraph):
     [0, 0, 0, 1, 1]
     """
 
-    def __init__(
-        self,
-        n_clusters: int | None = None,
-        *,
-        method: str = "auto",
-        n_components: int | None = None,
-        matrix: str | None = None,
-        kmeans: str = "native",
-        directed: bool | None = None,
-        backend: str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.method = method
-        self.n_components = n_components
-        self.matrix = matrix
-        self.kmeans = kmeans
-        self.directed = directed
-        self.backend = backend
-        self.random_state = random_state
+    n_clusters: int | None = None
+    _: KW_ONLY
+    method: str = "auto"
+    n_components: int | None = None
+    matrix: str | None = None
+    kmeans: str = "native"
+    directed: bool | None = None
+    backend: str = "auto"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         graph, options = self._begin(X)

@@ -1,5 +1,6 @@
 import pickle
 from inspect import signature
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,3 +74,21 @@ def test_a_table_of_edges_is_not_taken_for_a_matrix(tmp_path):
     assert model.nodes_.tolist() == ["a", "b", "c"]
     with pytest.raises(gg.InputError, match="fit_transform"):
         model.transform(path)
+
+
+def test_estimators_pickled_by_version_0_2_0_open_whole():
+    stored = pickle.loads((Path(__file__).parent / "saved/estimators-0.2.0.pickle").read_bytes())
+    models = pickle.loads(pickle.dumps(stored["estimators"]))
+
+    assert len(stored["placed"]) == 5
+    for name, placed in stored["placed"].items():
+        n = models[name].n_features_in_
+        assert_allclose(models[name].transform(np.eye(3, n) + np.eye(3, n, 4)), placed, atol=1e-7)
+    named, logarithms = models["named"].embedding_, models["logarithms"].embedding_
+    assert named.is_default_tau and named.tau == pytest.approx(named.graph.degrees.mean())
+    assert named.graph.weighted and named.nodes[0] == "n00" and named.convergence.method == "dense"
+    assert named.score(["n00"], ["n01"])[0] > 0 and gg.cluster(named, 2).n_clusters == 2
+    assert [change.kind for change in logarithms.graph.weight_changes] == ["log"]
+    assert models["bipartite"].embedding_.graph.bipartite
+    for name in ("clustering", "mixture"):
+        assert agreement(models[name].labels_, np.arange(24) % 2) == 1

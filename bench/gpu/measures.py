@@ -181,7 +181,9 @@ def _graph(row, path):
 def _afresh(graph):
     """The matrix alone, with no layout, degrees or spectrum. Its results stay on the device."""
     kind = {"directed": graph.directed, "bipartite": graph.bipartite}
-    return gg.Graph(graph.adjacency, graph.backend, graph.n_edges, on_device=True, **kind)
+    return gg.Graph(
+        graph.adjacency, backend=graph.backend, n_edges=graph.n_edges, on_device=True, **kind
+    )
 
 
 def _timed(call, least_runs=2):

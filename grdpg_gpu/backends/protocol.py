@@ -227,6 +227,10 @@ class Backend(ABC):
     provisional = False
     """Whether ``"auto"`` took this CPU, so that it may take a GPU for a longer job on the data."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What was made on first use, such as kernels and their scratch, is made again."""
+        return {name: x for name, x in vars(self).items() if name in ("provisional", "device")}
+
     def satisfies(self, choice: str | Backend) -> bool:
         """Whether data that is here stays here, whatever its size, when a user asks for this."""
         return choice == self.name or (choice == "auto" and not self.provisional)

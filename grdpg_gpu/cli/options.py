@@ -114,7 +114,8 @@ class Inputs:
 
     def saved(self) -> "Embedding | None":
         """The embedding, if EDGES is a saved one."""
-        from grdpg_gpu.embedding.storage import is_saved, load
+        from grdpg_gpu.embedding.result import load
+        from grdpg_gpu.embedding.storage import is_saved
 
         if len(self.edges) > 1 or not is_saved(self.edges[0]):
             return None

@@ -13,8 +13,6 @@ from grdpg_gpu.cli.options import Clusters, Inputs, Json, Seed, conclude
 from grdpg_gpu.cli.summary import counted
 from grdpg_gpu.errors import GrdpgError, InputError
 
-_LINKS_A_SOURCE = 3
-
 
 def report(
     output: Annotated[
@@ -39,18 +37,14 @@ def report(
     if not find_spec("plotly"):
         raise GrdpgError("A report needs Plotly. Install it with `pip install plotly`.")
     log = _read(inputs.for_task("cluster", n_clusters), split)
-    from grdpg_gpu.clustering.overview import graph_scree
+    from grdpg_gpu.plots.report.analysis import analyze
     from grdpg_gpu.plots.report.page import render
 
-    graph, more = log, []
-    if isinstance(log, gg.Events):
-        graph = log.to_graph(symmetrize=inputs.symmetrize, backend=inputs.backend)
-        more = _timed_sections(log, inputs, split, seed)
-    clustering = gg.cluster(graph, n_clusters, backend=inputs.backend, random_state=seed)
-    scree = graph_scree(clustering.embedding.graph, seed)  # with the weights as clustered
+    analysis = analyze(log, n_clusters, split=split, seed=seed, **inputs.options())
+    clustering, scree = analysis.clustering, analysis.scree
     summary = summarize(log, clustering.backend)
     title = ", ".join(map(_title, inputs.edges[:3])) + ", …" * (len(inputs.edges) > 3)
-    page = render(title, summary.lines, graph, clustering, scree, more, seed)
+    page = render(title, summary.lines, *analysis, seed)
     write_all({output: lambda stream: stream.write(page.encode(errors="replace"))})
 
     values = scree.values[: scree.n_signal]
@@ -83,24 +77,3 @@ def _read(inputs: Inputs, split: str | None) -> Any:
     if split and not isinstance(log, gg.Events):
         raise InputError("--split needs times. Name their column with --time.")
     return log
-
-
-def _timed_sections(log: Any, inputs: Inputs, split: str | None, seed: int) -> list[Any]:
-    """A log that is too short for a section gets a sentence in its place."""
-    from grdpg_gpu.plots.report import timed
-
-    shared: dict[str, Any] = {"backend": inputs.backend, "random_state": seed}
-    undecided = inputs.directed is None and not (inputs.symmetrize or log.bipartite)
-    arcs = replace(log, directed=True) if undecided else log  # as `grdpg anomalies` reads it
-    try:
-        found = gg.anomalies(arcs, split or "70%", date_order=inputs.date_order, **shared)
-        anomalies = timed.anomalies_section(found, log)
-    except InputError as error:
-        if split:
-            raise
-        anomalies = timed.missing_section("anomalies", "Anomalies", str(error))
-    try:
-        links = timed.links_section(gg.links(log, top=_LINKS_A_SOURCE, **shared), log)
-    except InputError as error:
-        links = timed.missing_section("links", "Likely links", str(error))
-    return [links, anomalies]

@@ -54,14 +54,13 @@ class Summary:
 
 
 def is_saved(graph: Any) -> bool:
-    from grdpg_gpu.embedding.outline import Outline
+    from grdpg_gpu.graph.metadata import GraphMetadata
 
-    return isinstance(graph, Outline) and not graph.n_processes
+    return isinstance(graph, GraphMetadata) and not graph.n_processes
 
 
 def kind_of(graph: Any) -> str:
-    kind = "bipartite" if graph.bipartite else "directed" if graph.directed else "undirected"
-    return f"{kind}, {'weighted' if graph.weighted else 'unweighted'}"
+    return f"{graph.kind}, {'weighted' if graph.weighted else 'unweighted'}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -27,7 +27,6 @@ from grdpg_gpu.clustering.labelling import (
 from grdpg_gpu.clustering.refinement import BlockModel
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.embed import as_embedding, embed
-from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum
 from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
@@ -146,15 +145,15 @@ def cluster(
     task = "cluster" if method == "auto" and not given else "embed"
     backend = for_task(backend, task, n_components or k)
     graph = given.graph if given else graph
-    if not isinstance(graph, Outline):  # Without edges there is little to share.
+    if isinstance(graph, Graph) or not given:  # Without edges there is little to share.
         graph = as_share(graph, comm, backend=backend, directed=directed)
     graph = graph.on(backend)
     if kmeans == "cuml":
         graph.check_whole("cuML's k-means")
         kmeans_class(graph.backend)
-    if k and k > graph.adjacency.shape[0]:
+    if k and k > graph.adjacency_shape[0]:
         raise InputError(
-            f"Cannot make {k:,} clusters of {graph.adjacency.shape[0]:,} nodes. Ask for fewer."
+            f"Cannot make {k:,} clusters of {graph.adjacency_shape[0]:,} nodes. Ask for fewer."
         )
 
     notes: list[str] = []
@@ -173,7 +172,7 @@ def cluster(
             if graph.comm.size > 1:  # Later, the other processes would not be there to ask.
                 embedding = embedding()
         else:
-            count = min(k, *graph.adjacency.shape) if k and n_components is None else n_components
+            count = min(k, *graph.adjacency_shape) if k and n_components is None else n_components
             regularize = method == "auto" and not (given or graph.has_negative_weights)
             matrix = matrix or ("regularized" if regularize else "adjacency")
             embedding = given or embed(
@@ -220,12 +219,6 @@ def _embedding_points(graph: Graph, embedding: Embedding) -> list[NodePoints]:
         backend.asarray(backend.asarray(part).T * backend.asarray(inverses[:, None]), part.dtype)
         for part in parts
     ]
-    # By default each side of a bipartite graph takes its own mean degree; tau records the left's.
-    own_means = (
-        graph.bipartite
-        and embedding.tau
-        and np.isclose(embedding.tau, float(graph.degrees.mean()), atol=0)
-    )
     found = Spectrum(
         values,
         vectors[0],
@@ -236,7 +229,7 @@ def _embedding_points(graph: Graph, embedding: Embedding) -> list[NodePoints]:
         embedding.convergence,
         embedding.matrix,
         embedding.tol,
-        bool(own_means),
+        embedding.is_default_tau,
     )
     gram = graph.spaces[0].inner_on_host(vectors[0], vectors[0])
     if not (graph.symmetric and values.all() and abs(gram - np.eye(len(gram))).max() > 0.01):
@@ -254,7 +247,7 @@ def _refined(graph: Graph, sides: list[NodePoints], k: int, labeller: Labeller) 
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
         sides = [onto_sphere(graph.backend, rows) for rows in sides]
     found = label_points(graph, sides, k, labeller)
-    if graph.has_negative_weights or isinstance(graph, Outline):
+    if graph.has_negative_weights or not isinstance(graph, Graph):
         return found
     return found._replace(labels=BlockModel(graph, k).refine(found.labels))
 
@@ -303,7 +296,7 @@ def _result(
     if found.n_from_neighbors:
         notes.append(f"Nodes that took their neighbours' cluster: {found.n_from_neighbors:,}.")
     if counts[0]:
-        remedy = " Cluster the graph itself to reach more." * isinstance(graph, Outline)
+        remedy = " Cluster the graph itself to reach more." * (not isinstance(graph, Graph))
         notes.append(
             f"Nodes that the embedding does not reach, labelled -1: {counts[0]:,}.{remedy}"
         )

@@ -10,7 +10,6 @@ from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.clustering.label_propagation import spread_labels
 from grdpg_gpu.clustering.refinement import BlockModel
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
-from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.spectrum import Spectrum
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.kmeans import squared_lengths
@@ -43,7 +42,7 @@ def resolved_points(graph: Graph, found: Spectrum, scales: np.ndarray) -> list[N
     xp, tau = graph.backend.xp, None if found.is_default_tau else found.tau
     used = np.flatnonzero(scales) if scales.any() else np.arange(1)
     scales = scales[used] / (scales.max() or 1)
-    operator = None if isinstance(graph, Outline) else graph_matrix(graph, found.matrix, tau)
+    operator = graph_matrix(graph, found.matrix, tau) if isinstance(graph, Graph) else None
     sides = []
     for side, vectors in enumerate(found.sides):
         if len(used) < len(vectors):
@@ -141,7 +140,7 @@ def label_resolved(backend: Backend, rows: NodePoints, k: int, labeller: Labelle
 
 
 def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
-    if isinstance(graph, Outline):
+    if not isinstance(graph, Graph):
         return Labelling(labels, k)
     joined = graph.backend.xp.concatenate(labels)
     n_missing = int((joined < 0).sum())
@@ -156,7 +155,7 @@ def matching_sides(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
     """For each cluster of a bipartite graph's targets, the cluster of sources that it goes with."""
     from scipy.optimize import linear_sum_assignment
 
-    table = BlockModel(graph, k).tables(labels)[0]
+    table = BlockModel(graph.with_edges(), k).tables(labels)[0]
     table /= np.sqrt(abs(np.outer(table.sum(axis=1), table.sum(axis=0))) + 1e-30)
     return linear_sum_assignment(table.T, maximize=True)[1]
 

@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from grdpg_gpu import progress
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.backends.tsne import max_points, tsne
 from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import node_labels
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.tables import on_host
 
 _N_NEIGHBORS = 4
 _STEP = 1 << 15
@@ -64,7 +64,7 @@ def cluster_map(clustering: Clustering, rows: np.ndarray, seed: int) -> tuple[np
     """Places for these nodes, and how many dimensions they stand for. Two need no t-SNE."""
     embedding, labels = clustering.embedding, node_labels(clustering)[rows]
     graph = embedding.graph
-    if embedding.n_components == 1 < min(graph.adjacency.shape):
+    if embedding.n_components == 1 < min(graph.adjacency_shape):
         embedding = embed(
             graph, 2, matrix=embedding.matrix, tol=1e-2, backend=graph.backend, random_state=seed
         )

@@ -1,16 +1,16 @@
 """The figures that describe a graph at a glance: its spectrum, and how its clusters mix."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, noise_edge, signal
-from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import spectrum
-from grdpg_gpu.embedding.tables import on_host
+from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.graph.graph import Graph
 
 _TOL = 1e-3  # as the default clustering has it, so that the two count alike
@@ -44,7 +44,7 @@ def embedding_scree(embedding: Embedding, seed: int) -> Scree:
     """An embedding's own values, with the noise edge if its matrix has one."""
     graph, values, edge = embedding.graph, on_host(embedding.eigenvalues), None
     with graph.backend.working("find the noise edge"):
-        if isinstance(graph, Outline):
+        if not isinstance(graph, Graph):
             pass
         elif embedding.matrix == "adjacency":
             # Random signs hide a change of sign, and negative weights are never regularized.
@@ -52,9 +52,8 @@ def embedding_scree(embedding: Embedding, seed: int) -> Scree:
             ones = graph.backend.xp.ones(graph.adjacency.n_entries, np.float32)
             negated = replace(graph.adjacency, values=-abs(ones if weights is None else weights))
             edge = noise_edge(replace(graph, adjacency=negated), seed=seed)
-        elif embedding.matrix == "regularized":
-            default = np.isclose(embedding.tau or 0, float(graph.degrees.mean()), atol=0)
-            edge = noise_edge(graph, seed=seed) if default else None
+        elif embedding.matrix == "regularized" and embedding.is_default_tau:
+            edge = noise_edge(graph, seed=seed)
     n_signal = len(values) if edge is None else int((abs(values) > edge).sum())
     return Scree(values, n_signal, edge, embedding.matrix, graph.symmetric)
 
@@ -122,6 +121,20 @@ def edge_counts(graph: Graph) -> np.ndarray:
             return out
         into = np.bincount(backend.to_host(matrix.columns), minlength=matrix.shape[1])
     return np.append(out, into) if graph.bipartite else out + into
+
+
+def graph_statistics(graph: Graph) -> dict[str, Any]:
+    """The components, and the spread of the numbers of edges at a node and of any weights."""
+    degrees = edge_counts(graph)
+    with graph.backend.working("describe the graph"):
+        sizes = np.bincount(graph.backend.to_host(component_roots(graph)))
+        extremes = {f.__name__: graph.extreme_weight(f) for f in (min, max) if graph.weighted}
+    return {
+        "n_isolated": int(np.count_nonzero(degrees == 0)),
+        "n_connected_components": int(np.count_nonzero(sizes)),
+        "largest_component": int(sizes.max()),
+        "degree": {f.__name__: f(degrees).item() for f in (np.min, np.median, np.mean, np.max)},
+    } | ({"weight": extremes} if extremes else {})
 
 
 def node_labels(clustering: Clustering) -> np.ndarray:

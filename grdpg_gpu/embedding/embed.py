@@ -8,7 +8,6 @@ import numpy as np
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
-from grdpg_gpu.embedding.outline import standing_alone
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
@@ -121,10 +120,8 @@ def as_embedding(
     with graph.backend.working("hold the positions"):
         left, right = positions_of(graph, found, scaled, dtype)
         values = graph.backend.asarray(found.values) if graph.on_device else found.values
-    settings = found.matrix, found.order, scaled, found.tau, found.tol
-    return Embedding(
-        left, right, values, found.convergence, standing_alone(graph), *settings, notes
-    )
+    settings = found.matrix, found.order, scaled, found.tau, found.tol, notes, found.is_default_tau
+    return Embedding(left, right, values, found.convergence, graph.for_result(), *settings)
 
 
 def positions_of(

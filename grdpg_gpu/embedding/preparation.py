@@ -10,6 +10,7 @@ from grdpg_gpu.backends.protocol import Array, Sparse
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.metadata import WeightChange
 from grdpg_gpu.readers.inputs import as_graph
 
 
@@ -73,7 +74,7 @@ def pass_to_ranks(graph: Any) -> Graph:
         bounds = xp.append(xp.flatnonzero(is_first), len(values))
         shared = (bounds[:-1] + bounds[1:] + 1) / (2 * len(values) + 2)
         ranks[order] = shared[xp.cumsum(is_first) - 1]
-    return _with_weights(graph, ranks, "their ranks")
+    return _with_weights(graph, ranks, WeightChange("ranks"), "their ranks")
 
 
 def log_weights(graph: Any) -> Graph:
@@ -88,7 +89,7 @@ def log_weights(graph: Any) -> Graph:
     with graph.backend.working("take logarithms of the weights", 3 * values.nbytes):
         signed = graph.has_negative_weights
         logs = xp.sign(values) * xp.log1p(abs(values)) if signed else xp.log1p(values)
-        return _with_weights(graph, logs, "log(1 + weight)")
+        return _with_weights(graph, logs, WeightChange("log"), "log(1 + weight)")
 
 
 def augment_diagonal(graph: Any) -> Graph:
@@ -127,10 +128,10 @@ def augment_diagonal(graph: Any) -> Graph:
         return _with_entries(graph, augmented.converted(backend.asarray), note)
 
 
-def _with_weights(graph: Graph, values: Array, name: str) -> Graph:
-    note = f"Replaced the weights by {name}. Edges of new nodes must be on that scale too."
-    adjacency = replace(graph.adjacency, values=values)
-    return replace(graph, adjacency=adjacency, notes=(*graph.notes, note))
+def _with_weights(graph: Graph, values: Array, change: WeightChange, name: str) -> Graph:
+    note = f"Replaced the weights by {name}."
+    adjacency, changes = replace(graph.adjacency, values=values), (*graph.weight_changes, change)
+    return replace(graph, adjacency=adjacency, weight_changes=changes, notes=(*graph.notes, note))
 
 
 def _with_entries(graph: Graph, matrix: Sparse, note: str) -> Graph:

@@ -4,15 +4,14 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from grdpg_gpu.backends.choice import is_on_device
-from grdpg_gpu.backends.interchange import native, on_host
-from grdpg_gpu.backends.protocol import Array
+from grdpg_gpu.backends.interchange import native
+from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.embedding import migration
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.embedding.transform import Placement, place
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.metadata import GraphMetadata
 from grdpg_gpu.solvers.eigen.solve import Convergence
 
 
@@ -27,7 +26,8 @@ class Embedding(Tabular):
     eigenvalues: Array
     """The matrix's own, signed and in ``order``; singular values if directed or bipartite."""
     convergence: Convergence
-    graph: Graph
+    graph: Graph | GraphMetadata
+    """Only the metadata, if the embedding was loaded or several processes made it."""
     matrix: str
     order: str
     scaled: bool
@@ -35,6 +35,11 @@ class Embedding(Tabular):
     tau: float | None
     tol: float
     notes: tuple[str, ...] = ()
+    is_default_tau: bool = True
+    """Whether τ was left to be the mean degree, of which a bipartite graph has two."""
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields if "is_default_tau" in fields else migration.from_pickle(fields))
 
     @property
     def nodes(self) -> Array:
@@ -61,13 +66,16 @@ class Embedding(Tabular):
 
     def score(self, sources: Any, targets: Any) -> Array:
         """Return xᵀ I_pq y for each pair of node names: the low-rank estimate of the matrix."""
+        from grdpg_gpu.graph.lookup import find_names
+
         sources, targets = native(sources), native(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources):,} sources but {len(targets):,} targets.")
         backend = self.graph.backend
+        others = self.right_nodes if self.graph.bipartite else self.nodes
         with backend.working("score the pairs"):
-            rows = self._find(self.nodes, sources)
-            columns = self._find(self.right_nodes if self.graph.bipartite else self.nodes, targets)
+            rows = find_names(self.nodes, sources, backend)
+            columns = find_names(others, targets, backend)
             left, values = backend.asarray(self.positions), backend.asarray(self.eigenvalues)
             right = left if self.right_positions is None else backend.asarray(self.right_positions)
             left = left * (backend.xp.sign(values) if self.scaled else values).astype(left.dtype)
@@ -81,7 +89,7 @@ class Embedding(Tabular):
         new_edges
             Anything that names its nodes (a table of edges, a path, a ``Graph``), in which each
             unknown name is a new node. Or a matrix with a row for each new node and a column for
-            each known one.
+            each known one. Named edges repeat any ``log_weights``; a matrix is taken as given.
         side
             For a matrix and a directed or bipartite graph: whether the rows are new
             ``"source"`` or new ``"target"`` nodes.
@@ -113,33 +121,35 @@ class Embedding(Tabular):
 
     def added_degree(self, *, right: bool = False) -> float:
         """τ, or 0. Left to its default, each side of a bipartite graph has its own mean degree."""
-        if self.tau is None or not (right and self.graph.bipartite):
-            return self.tau or 0.0
-        with self.graph.backend.working("count degrees"):
-            default = np.isclose(self.tau, float(self.graph.degrees.mean()), rtol=1e-12, atol=0)
-            return float(self.graph.right_degrees.mean()) if default else self.tau
+        if self.tau and self.is_default_tau and right and self.graph.bipartite:
+            with self.graph.backend.working("count degrees"):
+                return float(self.graph.right_degrees.mean())
+        return self.tau or 0.0
 
     def degree_scales(self, *, right: bool = False, empty: float = 0.0) -> Array:
         """√(degree + τ) on the backend, which undoes a normalisation; ``empty`` at degree 0."""
-        xp, degrees = (
-            self.graph.backend.xp,
-            self.graph.right_degrees if right else self.graph.degrees,
-        )
+        xp = self.graph.backend.xp
+        degrees = self.graph.right_degrees if right else self.graph.degrees
         with self.graph.backend.working("count degrees"):
             return xp.where(degrees > 0, xp.sqrt(degrees + self.added_degree(right=right)), empty)
-
-    def _find(self, nodes: Array, names: Any) -> Array:
-        from grdpg_gpu.graph.names import find_names
-
-        backend = self.graph.backend
-        if is_on_device(nodes) and is_on_device(names):  # Names on a GPU are sorted integers.
-            found = backend.xp.minimum(nodes.searchsorted(names), len(nodes) - 1)
-            if (nodes[found] == names).all():
-                return found
-        return backend.asarray(find_names(on_host(nodes), on_host(names)), np.int64)
 
     def __repr__(self) -> str:
         return (
             f"<Embedding: {self.graph.n_nodes:,} nodes in {self.n_components} dimensions, "
             f"signature {self.signature}, of the {self.matrix} matrix, on {self.backend}>"
         )
+
+
+def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Embedding:
+    """Read what ``Embedding.save`` or ``grdpg embed -o FILE.parquet`` wrote.
+
+    Its arrays are NumPy. Its ``graph`` has the names, the kind and the degrees, but no edges.
+
+    Parameters
+    ----------
+    backend
+        Where later work on it runs: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    """
+    from grdpg_gpu.embedding.storage import read_fields
+
+    return Embedding(**read_fields(path, backend))

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed, positions_of
 from grdpg_gpu.embedding.spectrum import Spectrum
-from grdpg_gpu.embedding.tables import Columns, Tabular, numbered, on_host
+from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.graph import Graph

@@ -16,11 +16,11 @@ import pyarrow as pa
 
 from grdpg_gpu.atomic import replacing
 from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.embedding.matrices import MATRICES
-from grdpg_gpu.embedding.outline import Outline, degrees_of, facts_of
-from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.tables import on_host, position_columns, write_parquet
+from grdpg_gpu.embedding.migration import from_version_1
+from grdpg_gpu.embedding.tables import position_columns, write_parquet
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.readers.files import size_bytes
@@ -34,7 +34,7 @@ _HEADER_CHECKSUM_KEY = "grdpg.crc32"  # Parquet has none for its footer. Older f
 _PIECE_BYTES = 32 << 20  # Arrow refuses a value of 100 MB in a file's footer.
 
 
-def save(embedding: Embedding, path: str | os.PathLike[str]) -> None:
+def save(embedding: Any, path: str | os.PathLike[str]) -> None:
     if (path := Path(path)).suffix.lower() not in PARQUET_SUFFIXES:
         raise InputError(f"An embedding is saved as Parquet: name {path} .parquet.")
     columns, metadata = position_columns(embedding), metadata_of(embedding)
@@ -42,11 +42,11 @@ def save(embedding: Embedding, path: str | os.PathLike[str]) -> None:
         write_parquet(columns, stream, metadata)
 
 
-def metadata_of(embedding: Embedding) -> dict[str, bytes]:
+def metadata_of(embedding: Any) -> dict[str, bytes]:
     """What turns the table of an embedding's positions into a saved embedding."""
-    graph, record = embedding.graph, embedding.convergence
+    graph, record = embedding.graph.metadata(), embedding.convergence
     sides: list[Any] = [graph.nodes, graph.right_nodes][: 1 + graph.bipartite]
-    packed = pa.compress(np.concatenate(degrees_of(graph)).astype("<f8"), "zstd", asbytes=True)
+    packed = pa.compress(np.concatenate(graph.host_degrees).astype("<f8"), "zstd", asbytes=True)
     text = base64.b64encode(packed)
     pieces = [text[start : start + _PIECE_BYTES] for start in range(0, len(text), _PIECE_BYTES)]
     header = {
@@ -59,7 +59,14 @@ def metadata_of(embedding: Embedding) -> dict[str, bytes]:
         "tol": embedding.tol,
         "notes": embedding.notes,
         "convergence": asdict(record),
-        "graph": facts_of(graph),
+        "graph": {
+            "n_edges": int(graph.n_edges),
+            "directed": bool(graph.directed),
+            "bipartite": bool(graph.bipartite),
+            "n_loops": int(graph.n_loops),
+            "typical_weight": graph.typical_weight,
+            "notes": graph.notes,
+        },
         "sides": [{"n_nodes": len(side), "integers": side.dtype.kind in "iu"} for side in sides],
         "degree_pieces": len(pieces),
         "checksum": _checksum(on_host(embedding.positions[:, 0]), packed),
@@ -83,16 +90,8 @@ def is_saved(path: Path) -> bool:
         return EMBEDDING_KEY.encode() in (pq.read_metadata(path).metadata or {})
 
 
-def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Embedding:
-    """Read what ``Embedding.save`` or ``grdpg embed -o FILE.parquet`` wrote.
-
-    Its arrays are NumPy. Its ``graph`` has the names, the kind and the degrees, but no edges.
-
-    Parameters
-    ----------
-    backend
-        Where later work on it runs: ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
-    """
+def read_fields(path: str | os.PathLike[str], backend: str | Backend) -> dict[str, Any]:
+    """The fields of the ``Embedding`` in a file."""
     with refusing_bad_parquet(path := Path(path)):
         size_bytes(path)  # Names a file that is not there.
         if not is_saved(path):
@@ -109,7 +108,7 @@ def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Em
             checksum = zlib.crc32(encoded)
             if int(metadata.get(_HEADER_CHECKSUM_KEY.encode(), checksum)) != checksum:
                 raise ValueError("its settings do not match their checksum")
-            return _embedding(header, table, metadata, chosen)
+            return _fields(header, table, metadata, chosen)
     except (LookupError, TypeError, ValueError, OSError, pa.ArrowException) as error:
         raise InputError(
             f"{path} was damaged or edited after it was saved ({error}). Embed the graph again."
@@ -120,9 +119,9 @@ def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Em
     )
 
 
-def _embedding(
+def _fields(
     header: dict[str, Any], table: pa.Table, metadata: dict[bytes, bytes], backend: Backend
-) -> Embedding:
+) -> dict[str, Any]:
     facts, values = header["graph"], np.array(header["eigenvalues"], np.float64)
     sizes = [side["n_nodes"] for side in header["sides"]]
     if sum(sizes) != len(table):
@@ -145,13 +144,16 @@ def _embedding(
 
     parts = table["node"][: len(left)], table["node"][len(left) :]
     names = [_names(p, side["integers"]) for p, side in zip(parts, header["sides"], strict=False)]
-    graph = Outline.make(
-        facts, (names[0], names[1] if facts["bipartite"] else None), by_side, backend
-    )
     record = header["convergence"] | {"residuals": np.array(header["convergence"]["residuals"])}
-    settings = {key: header[key] for key in ("matrix", "order", "scaled", "tau", "tol")}
-    notes = tuple(header["notes"])
-    return Embedding(left, right, values, Convergence(**record), graph, **settings, notes=notes)
+    fields = {key: header[key] for key in ("matrix", "order", "scaled", "tau", "tol")} | {
+        "positions": left,
+        "right_positions": right,
+        "eigenvalues": values,
+        "convergence": Convergence(**record),
+        "notes": tuple(header["notes"]),
+    }
+    facts |= {"notes": tuple(facts["notes"]), "names": (*names, None)[:2]}
+    return from_version_1(fields, **facts, backend=backend, host_degrees=by_side)
 
 
 def _coordinates(table: pa.Table, prefix: str, d: int) -> np.ndarray:

@@ -12,9 +12,11 @@ import numpy as np
 
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, ProductTerms
+from grdpg_gpu.embedding.preparation import log_weights
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.metadata import BaseGraph
 from grdpg_gpu.readers.inputs import as_graph
 
 if TYPE_CHECKING:
@@ -52,13 +54,33 @@ def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, An
         rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges
         new = Graph.from_matrix(rows, bipartite=True, backend=known.backend)
         return _place_rows(embedding, new, side == "target")
-    options = (
-        {"bipartite": True} | options if known.bipartite else {"directed": known.directed} | options
-    )
+    options |= direction_options(known, options.get("directed"), options.get("bipartite", False))
     new = as_graph(new_edges, backend=known.backend, **options).on(known.backend)
     if (new.directed, new.bipartite) != (known.directed, known.bipartite):
         raise InputError(f"The new edges, {new}, are not of the embedded kind, {known}.")
-    return _place_named(embedding, new)
+    return _place_named(embedding, *_on_scale_of(known, new))
+
+
+def direction_options(known: BaseGraph, directed: bool | None, bipartite: bool) -> dict[str, Any]:
+    """How to read new edges: as the embedded ones were. Asking otherwise is refused."""
+    if directed not in (None, known.directed) or (bipartite and not known.bipartite):
+        raise InputError(f"The embedded graph is {known.kind}. Leave out the direction.")
+    return {"directed": None if known.bipartite else known.directed, "bipartite": known.bipartite}
+
+
+def _on_scale_of(known: BaseGraph, new: Graph) -> tuple[Graph, list[str]]:
+    """The new edges, with their weights changed as the embedded ones were, and notes on that."""
+    if known.weighted and not new.weighted:
+        return new, ["The embedded graph had weights, and each of these edges weighs 1."]
+    kinds = {change.kind for change in known.weight_changes[len(new.weight_changes) :]}
+    if "log" in kinds:
+        return log_weights(new), ["Took log(1 + weight), as of the embedded weights."]
+    if "ranks" in kinds and new.weighted and new.to_scipy().max() > 1:
+        raise InputError(
+            "The embedded weights were ranks, from 0 to 1, and an embedding cannot rank new "
+            "ones. Give weights on that scale, or embed with log_weights (--reweight log)."
+        )
+    return new, []
 
 
 def _place_rows(embedding: Embedding, new: Graph, as_targets: bool) -> Placement:
@@ -74,7 +96,7 @@ def _place_rows(embedding: Embedding, new: Graph, as_targets: bool) -> Placement
         return Placement(new.nodes, new.output(positions))
 
 
-def _place_named(embedding: Embedding, new: Graph) -> Placement:
+def _place_named(embedding: Embedding, new: Graph, notes: list[str]) -> Placement:
     from grdpg_gpu.graph.lookup import locate
 
     known, backend = embedding.graph, new.backend
@@ -93,14 +115,18 @@ def _place_named(embedding: Embedding, new: Graph) -> Placement:
     with backend.working("place the new nodes"):
         left, right = _solve(embedding, new, sources, columns, False, transpose=False), None
         if not new.symmetric:
-            right = new.output(_solve(embedding, new, targets, rows, True, transpose=True))
+            right = _solve(embedding, new, targets, rows, True, transpose=True)
         old_rows, old_columns = backend.asarray(rows >= 0), backend.asarray(columns >= 0)
         alike = old_rows[new.adjacency.rows(backend.xp)] == old_columns[new.adjacency.columns]
-        n_unused = int(alike.sum()) // (1 + new.symmetric)
-        note = f"Unused edges, between two known or two new nodes: {n_unused:,}."
+        if n_unused := int(alike.sum()) // (1 + new.symmetric):
+            notes.append(f"Unused edges, between two known or two new nodes: {n_unused:,}.")
+        sides = [side for side in (left, right) if side is not None]
+        rows_of_nodes = backend.xp.concatenate(sides, axis=0 if new.bipartite else 1)
+        if n_at_origin := int((rows_of_nodes == 0).all(axis=1).sum()):
+            notes.append(f"At the origin, with no edge to a placed node: {n_at_origin:,}.")
+        right = None if right is None else new.output(right)
         right_nodes = names(new.right_nodes, targets) if new.bipartite else None
-        notes = (note,) if n_unused else ()
-        return Placement(names(new.nodes, sources), new.output(left), right, right_nodes, notes)
+        return Placement(names(new.nodes, sources), new.output(left), right, right_nodes, (*notes,))
 
 
 def _partners(embedding: Embedding, as_targets: bool) -> Array:

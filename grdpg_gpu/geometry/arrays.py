@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends import interchange
 from grdpg_gpu.backends.choice import get_backend, is_on_device
+from grdpg_gpu.backends.interchange import native, on_host
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 
 
 def checked(values: Any, name: str, ndim: int) -> Array:
     """Return finite float64 numbers with ``ndim`` axes, on the device if they were there."""
-    values = interchange.native(values)
+    values = native(values)
     try:
         array = values if is_on_device(values) else np.asarray(values, np.float64)
     except (TypeError, ValueError):
@@ -22,24 +22,24 @@ def checked(values: Any, name: str, ndim: int) -> Array:
     if array.ndim != ndim or not array.size:
         kind = "list" if ndim == 1 else "matrix"
         raise InputError(f"{name} must be a {kind} of numbers, not of shape {array.shape}.")
-    with home(array).working(f"check {name}"):
+    with backend_of(array).working(f"check {name}"):
         if not np.isfinite(array).all():
             raise InputError(f"{name} must be finite, but some are NaN or infinite.")
         return array.astype(np.float64, copy=False)
 
 
-def on_host(values: Any, name: str, ndim: int) -> np.ndarray:
-    """Return a copy, which a result may keep."""
-    return checked(interchange.on_host(values), name, ndim).copy()
+def checked_copy(values: Any, name: str, ndim: int) -> np.ndarray:
+    """As ``checked``, but a copy on the host, which a result may keep."""
+    return checked(on_host(values), name, ndim).copy()
 
 
-def home(array: Any) -> Backend:
+def backend_of(array: Any) -> Backend:
     """The backend that an array is on."""
     return get_backend("auto", data=array)
 
 
 def checked_signs(signs: Any, d: int | None = None) -> np.ndarray:
-    found = on_host(signs, "signs", 1)
+    found = checked_copy(signs, "signs", 1)
     if (abs(found) != 1).any() or d not in (None, len(found)):
         raise InputError(
             f"signs must be 1 or -1 for each of the {d or len(found)} columns, not "

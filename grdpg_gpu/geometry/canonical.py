@@ -8,7 +8,14 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, home, on_host, signature_of
+from grdpg_gpu.geometry.arrays import (
+    backend_of,
+    checked,
+    checked_copy,
+    checked_signs,
+    cross,
+    signature_of,
+)
 
 type Kernel = Callable[[Array, Array], Array]
 """Takes two ``(m, l)`` arrays of points to the ``(m,)`` probabilities of their pairs of rows."""
@@ -84,14 +91,14 @@ def canonical_positions(positions: Any, signs: Any) -> Canonical:
     array([ 2.25, -0.25])
     """
     points = checked(positions, "positions", 2)
-    backend = home(points)
+    backend = backend_of(points)
     with backend.working("find the canonical form"):
         frame = frame_of(cross(backend, points, points), checked_signs(signs, points.shape[1]))
         return Canonical(points @ backend.asarray(frame.forward), frame.eigenvalues)
 
 
 def checked_square(matrix: Any, *, symmetric: bool = True) -> np.ndarray:
-    found = on_host(matrix, "block_matrix", 2)
+    found = checked_copy(matrix, "block_matrix", 2)
     if found.shape[0] != found.shape[1]:
         raise InputError(f"block_matrix must be square, not of shape {found.shape}.")
     if symmetric and not np.allclose(found, found.T, rtol=1e-9, atol=0):
@@ -127,12 +134,12 @@ class AffineMap:
 
     def __call__(self, points: Any) -> Array:
         points = checked(points, "points", 2)
-        backend = home(points)
+        backend = backend_of(points)
         with backend.working("map the points"):
             return points @ backend.asarray(self.matrix) + backend.asarray(self.offset)
 
 
-def evaluate(kernel: Kernel, x: Array, y: Array) -> Array:
+def evaluate_kernel(kernel: Kernel, x: Array, y: Array) -> Array:
     values = kernel(x, y)
     if getattr(values, "shape", None) != (len(x),):
         raise InputError(
@@ -144,7 +151,7 @@ def evaluate(kernel: Kernel, x: Array, y: Array) -> Array:
 
 def check_symmetric(kernel: Kernel, x: Array, y: Array) -> Array:
     """Return f(x, y), having checked it against f(y, x)."""
-    there, back = evaluate(kernel, x, y) * 1.0, evaluate(kernel, y, x) * 1.0
+    there, back = evaluate_kernel(kernel, x, y) * 1.0, evaluate_kernel(kernel, y, x) * 1.0
     if not np.isfinite(there).all():
         raise InputError("The kernel gives NaN or infinity at some of these points.")
     if (gap := float(abs(there - back).max())) > 1e-6 * float(abs(there).max()):
@@ -162,7 +169,7 @@ def canonical_kernel(kernel: Kernel, points: Any) -> AffineMap:
     >>> canonical_kernel(opposites, [[0.0], [1.0]]).signature
     (1, 1)
     """
-    points = on_host(points, "points", 2)
+    points = checked_copy(points, "points", 2)
     anchors = points[_affine_basis(points)]
     k = len(anchors)
     table = check_symmetric(kernel, np.repeat(anchors, k, axis=0), np.tile(anchors, (k, 1)))
@@ -188,7 +195,7 @@ def canonical_kernel(kernel: Kernel, points: Any) -> AffineMap:
     return found
 
 
-def longest_rows(rows: np.ndarray, most: int) -> list[int]:
+def successive_projection(rows: np.ndarray, most: int) -> list[int]:
     """Take the longest row and project it out of the others, until none is left or ``most``."""
     rows, taken = rows.copy(), list[int]()
     floor = 1e-18 * (rows**2).sum(axis=1).max()
@@ -202,4 +209,4 @@ def _affine_basis(points: np.ndarray) -> list[int]:
     centred = points - points.mean(axis=0)
     scales = np.maximum(abs(centred).max(axis=0), 1e-6 * abs(points).max(axis=0))
     lifted = np.column_stack([centred / np.where(scales > 0, scales, 1), np.ones(len(points))])
-    return longest_rows(lifted, lifted.shape[1])
+    return successive_projection(lifted, lifted.shape[1])

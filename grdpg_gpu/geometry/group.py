@@ -7,11 +7,11 @@ import numpy as np
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import (
+    backend_of,
     checked,
     checked_seed,
     checked_signs,
     cross,
-    home,
     signature_of,
 )
 from grdpg_gpu.geometry.canonical import full_frame
@@ -47,7 +47,7 @@ def _nearest_rotation(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray)
     return rotation
 
 
-def aligning(
+def indefinite_procrustes(
     backend: Backend, points: Array, signs: np.ndarray, target: Array, target_signs: np.ndarray
 ) -> np.ndarray:
     """Return T with ``points @ T ≈ target``: only rotations are left between canonical forms."""
@@ -71,6 +71,6 @@ def two_to_infinity(estimate: Any, positions: Any) -> float:
     estimate, positions = checked(estimate, "estimate", 2), checked(positions, "positions", 2)
     if estimate.shape != positions.shape:
         raise InputError(f"The shapes differ: {estimate.shape} and {positions.shape}.")
-    backend = home(estimate)
+    backend = backend_of(estimate)
     with backend.working("measure the error"):
         return float(((estimate - backend.asarray(positions)) ** 2).sum(axis=1).max()) ** 0.5

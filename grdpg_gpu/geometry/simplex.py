@@ -10,7 +10,7 @@ import numpy as np
 
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.geometry.canonical import longest_rows
+from grdpg_gpu.geometry.canonical import successive_projection
 from grdpg_gpu.solvers.kmeans import kmeans
 
 _SOFTNESS = 0.01  # the least width of the bend in the penalty, as a share of a mean coordinate
@@ -41,9 +41,9 @@ def _sketch(points: np.ndarray, seed: int) -> np.ndarray:
     n, k = points.shape
     coordinates = np.ascontiguousarray(points[:4096].T)
     centres = kmeans(get_backend("cpu"), coordinates, min(10 * k, n), n_starts=1, seed=seed).centres
-    corners = centres[longest_rows(centres, k)]
+    corners = centres[successive_projection(centres, k)]
     if len(corners) < k or np.linalg.cond(corners) > 1e4:
-        corners = points[longest_rows(points, k)]
+        corners = points[successive_projection(points, k)]
     corners[:, -1] = 1
     return np.linalg.inv(corners)
 

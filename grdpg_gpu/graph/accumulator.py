@@ -1,5 +1,6 @@
 """Batches of edges to the fields of a ``Graph``: what a reader feeds."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import pyarrow as pa
 from grdpg_gpu.backends.choice import PendingBackend, get_backend
 from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.protocol import Array, Backend
-from grdpg_gpu.graph.agreement import agreed_names
-from grdpg_gpu.graph.edges import assembled, building_bytes
-from grdpg_gpu.graph.integers import counts_from_zero
-from grdpg_gpu.graph.names import NameIndex, find_names
+from grdpg_gpu.graph.edges import building_bytes, graph_fields
+from grdpg_gpu.graph.integers import counts_from_zero, distinct, index_integers
+from grdpg_gpu.graph.lookup import find_names
+from grdpg_gpu.graph.names import NameIndex, renumber
+
+_NAMES_AT_ONCE = 1 << 16
 
 _FEW_EDGES = 100_000
 
@@ -68,7 +71,7 @@ class EdgeAccumulator:
                 self._holder = self._backend
                 sides = [index.finish(self._backend) for index in self._indexes]
             else:
-                sides = [agreed_names(index, comm) for index in self._indexes]
+                sides = [_agreed_names(index, comm) for index in self._indexes]
         self._nodes = [nodes for nodes, _ in sides]
         self._ends = [end for _, ends in sides for end in ends]
         self._give_back_memory()
@@ -91,7 +94,9 @@ class EdgeAccumulator:
         edges, self._ends, self._nodes = self._ends, [], []
         with self._backend.working("build the graph"):
             edges.append(self._weights.take() if self._weighted else None)
-            return assembled(self._backend, self._comm, edges, shape, names, directed, symmetrize)
+            return graph_fields(
+                self._backend, self._comm, edges, shape, names, directed, symmetrize
+            )
 
     def _n_entries(self, n_edges: int, directed: bool) -> int:
         return n_edges * (1 if directed or self._bipartite else 2)
@@ -103,3 +108,30 @@ class EdgeAccumulator:
 
 def _need_no_names(nodes: np.ndarray) -> bool:
     return nodes.dtype.kind == "i" and counts_from_zero(get_backend("cpu"), nodes)
+
+
+def _agreed_names(index: NameIndex, comm: Communicator) -> tuple[np.ndarray, list[np.ndarray]]:
+    """As ``index.finish``, but with one numbering of all the processes' names."""
+    if all(comm.allgather(index.all_integers)):
+        backend = get_backend("cpu")
+        own, columns = index_integers(backend, *index.integers())
+        nodes = comm.merged(own, lambda a, b: distinct(backend, np.concatenate([a, b])))
+        renumber(backend, columns, nodes.searchsorted(own).astype(np.int32))
+        return nodes.astype(np.int64), columns
+    # Names climb a binary tree to the first process, which hands them all back.
+    for step in (1 << level for level in range((comm.size - 1).bit_length())):
+        _send(index, comm, [comm.rank - step] if comm.rank % (2 * step) == step else [])
+    _send(index, comm, [] if comm.rank else range(1, comm.size))
+    return index.finish()
+
+
+def _send(index: NameIndex, comm: Communicator, ranks: Container[int]) -> None:
+    """Send these ranks this process's names, and take in any that come."""
+    interner = index.interner()
+    offsets, data = interner.names() if ranks else (np.zeros(1, np.int64), np.zeros(0, np.uint8))
+    for start in range(0, max(comm.allgather(len(offsets) - 1)), _NAMES_AT_ONCE):
+        ends = offsets[start : start + _NAMES_AT_ONCE + 1]
+        batch = (ends - ends[0], data[ends[0] : ends[-1]]) if len(ends) > 1 else None
+        for found in comm.alltoall([batch if rank in ranks else None for rank in range(comm.size)]):
+            if found is not None:
+                interner.insert(*found)

@@ -22,7 +22,6 @@ def from_names(
     sources: Any,
     targets: Any,
     weights: Any,
-    *,
     directed: bool,
     bipartite: bool,
     symmetrize: str | None,
@@ -54,30 +53,11 @@ def from_names(
             names = [text for text, _ in found]
         edges = [*(column for _, indexed in found for column in indexed), weights]
         shape = (len(found[0][0]), len(found[-1][0]))
-        fields = assembled(chosen, SOLO, edges, shape, names, directed, symmetrize)
+        fields = graph_fields(chosen, SOLO, edges, shape, names, directed, symmetrize)
     return fields | {"on_device": on_device}
 
 
-def from_positions(
-    edges: list[Any],
-    nodes: Array,
-    right_nodes: Array | None,
-    *,
-    directed: bool,
-    symmetrize: str | None,
-    backend: str | Backend,
-) -> dict[str, Any]:
-    """``edges`` has the rows, the columns and the weights or None."""
-    names = [nodes] if right_nodes is None else [nodes, right_nodes]
-    shape, on_device = (len(names[0]), len(names[-1])), is_on_device(edges[0])
-    n_entries = len(edges[0]) * (1 if directed or right_nodes is not None else 2)
-    chosen = get_backend(backend, n_entries, data=edges[0])
-    with chosen.working("build the graph", building_bytes(len(edges[0]), edges[2] is not None)):
-        fields = assembled(chosen, SOLO, edges, shape, names, directed, symmetrize)
-    return fields | {"on_device": on_device}
-
-
-def assembled(
+def graph_fields(
     backend: Backend,
     comm: Communicator,
     edges: list[Any],

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.choice import get_backend, is_on_device
 from grdpg_gpu.backends.communicator import SOLO, Communicator
-from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, native, on_host
+from grdpg_gpu.backends.interchange import behind_proxy, is_proxy, native
 from grdpg_gpu.backends.protocol import Array, Backend, Layout, ProductTerms, Sparse
-from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import checks
-from grdpg_gpu.graph.edges import building_bytes, from_names, from_positions
+from grdpg_gpu.graph.edges import building_bytes, from_names, graph_fields
 from grdpg_gpu.graph.matrix import as_edges, from_matrix
+from grdpg_gpu.graph.metadata import BaseGraph, GraphMetadata
 from grdpg_gpu.graph.shares import assemble_shares, own_rows
-from grdpg_gpu.solvers.operators import Space, multiply
+from grdpg_gpu.solvers.operators import multiply
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(BaseGraph):
     """Node names and a sparse adjacency matrix, on one backend.
 
     Make one with ``read_graph``, ``from_edges`` or ``from_matrix``. In a bipartite graph ``nodes``
@@ -32,22 +33,6 @@ class Graph:
     """
 
     adjacency: Sparse
-    backend: Backend
-    n_edges: int
-    """Each undirected pair and each kept loop counts once."""
-    directed: bool = False
-    bipartite: bool = False
-    n_loops: int = 0
-    """How many self-loops were dropped."""
-    notes: tuple[str, ...] = ()
-    on_device: bool = False
-    """Whether the input was on a GPU, so that results are CuPy arrays."""
-    names: tuple[Array | None, Array | None] = (None, None)
-    """Of the rows and, if bipartite, the columns. None stands for 0, 1, 2, …"""
-    comm: Communicator = SOLO
-    """The processes that share the entries. Names, counts and degrees are whole on each."""
-    held: range | None = None
-    """The rows whose entries this process has, if it is one of several. The rest are empty."""
 
     @classmethod
     def from_edges(
@@ -72,15 +57,7 @@ class Graph:
         """
         proxied = is_proxy(sources)
         sources, targets, weights = (native(behind_proxy(x)) for x in (sources, targets, weights))
-        fields = from_names(
-            sources,
-            targets,
-            weights,
-            directed=directed,
-            bipartite=bipartite,
-            symmetrize=symmetrize,
-            backend=backend,
-        )
+        fields = from_names(sources, targets, weights, directed, bipartite, symmetrize, backend)
         return Graph(**fields).with_host_results() if proxied else Graph(**fields)
 
     @classmethod
@@ -97,20 +74,17 @@ class Graph:
         backend: str | Backend = "auto",
     ) -> Graph:
         """As ``from_edges``, from positions in ``nodes`` (and, if bipartite, ``right_nodes``)."""
-        rows, columns, weights = map(native, (rows, columns, weights))
-        nodes, right_nodes = native(nodes), native(right_nodes)
+        rows, columns, weights = edges = [native(x) for x in (rows, columns, weights)]
+        names = [native(side) for side in (nodes, right_nodes) if side is not None]
+        shape = len(names[0]), len(names[-1])
         checks.check_lengths(rows, columns, weights)
-        checks.check_indices(rows, len(nodes))
-        checks.check_indices(columns, len(nodes if right_nodes is None else right_nodes))
-        fields = from_positions(
-            [rows, columns, weights],
-            nodes,
-            right_nodes,
-            directed=directed,
-            symmetrize=symmetrize,
-            backend=backend,
-        )
-        return Graph(**fields)
+        checks.check_indices(rows, shape[0])
+        checks.check_indices(columns, shape[1])
+        n_entries = len(rows) * (1 if directed or right_nodes is not None else 2)
+        chosen = get_backend(backend, n_entries, data=rows)
+        with chosen.working("build the graph", building_bytes(len(rows), weights is not None)):
+            fields = graph_fields(chosen, SOLO, edges, shape, names, directed, symmetrize)
+        return Graph(**fields, on_device=is_on_device(rows))
 
     @classmethod
     def from_matrix(
@@ -128,19 +102,12 @@ class Graph:
         Unless ``directed`` says otherwise, it is undirected if symmetric to within float32
         rounding. It is bipartite if not square. A matrix on a GPU is not copied.
         """
-        fields = from_matrix(
-            native(matrix),
-            directed=directed,
-            bipartite=bipartite,
-            symmetrize=symmetrize,
-            nodes=native(nodes),
-            backend=backend,
-        )
-        return Graph(**fields)
+        matrix, nodes = native(matrix), native(nodes)
+        return Graph(**from_matrix(matrix, directed, bipartite, symmetrize, nodes, backend))
 
     @property
-    def symmetric(self) -> bool:
-        return not (self.directed or self.bipartite)
+    def adjacency_shape(self) -> tuple[int, int]:
+        return self.adjacency.shape
 
     @property
     def weighted(self) -> bool:
@@ -150,6 +117,19 @@ class Graph:
     def has_negative_weights(self) -> bool:
         with self.backend.working("inspect the weights"):
             return self.weighted and self.extreme_weight(min) < 0
+
+    @property
+    def typical_weight(self) -> float | None:
+        """Σw²/Σw, which sets the noise of a weighted graph; the lowest weight, if negative."""
+        if (values := self.adjacency.values) is None:
+            return None
+        with self.backend.working("inspect the weights"):
+            if self.has_negative_weights:
+                return self.extreme_weight(min)
+            largest = self.extreme_weight(max)
+            shares, total = values / largest, self.comm.total
+            squares = total(float((shares * shares).sum(dtype=float)))
+            return largest * (squares / total(float(shares.sum(dtype=float))))
 
     def extreme_weight(self, choose: Any) -> float:
         """The ``min`` or ``max`` of the weights."""
@@ -161,37 +141,6 @@ class Graph:
     def n_entries(self) -> int:
         """Those of the adjacency, over all processes."""
         return self.comm.total(self.adjacency.n_entries)
-
-    @cached_property
-    def spaces(self) -> tuple[Space, Space]:
-        """How vectors over the rows, and over the columns, are divided among the processes."""
-        n_rows, n_columns = self.adjacency.shape
-        rows = range(n_rows) if self.held is None else self.held
-        columns = self.comm.even_share(n_columns) if self.bipartite else rows
-        return (
-            Space(self.backend, n_rows, len(rows), rows.start, self.comm),
-            Space(self.backend, n_columns, len(columns), columns.start, self.comm),
-        )
-
-    @property
-    def n_nodes(self) -> int:
-        """The number of nodes, on both sides if bipartite."""
-        return sum(self.adjacency.shape) if self.bipartite else self.adjacency.shape[0]
-
-    @cached_property
-    def nodes(self) -> Array:
-        """The name of each row of the adjacency, and of every result."""
-        return self._names(0)
-
-    @cached_property
-    def right_nodes(self) -> Array | None:
-        return self._names(1) if self.bipartite else None
-
-    def _names(self, side: int) -> Array:
-        if self.names[side] is not None:
-            return self.names[side]
-        with self.backend.working("list the nodes"):
-            return (self.backend.xp if self.on_device else np).arange(self.adjacency.shape[side])
 
     @cached_property
     def layout(self) -> Layout:
@@ -211,15 +160,8 @@ class Graph:
         self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
     ) -> None:
         """Multiply this process's part of some vectors by the adjacency over ``layout.unit``."""
-        multiply(
-            self.layout,
-            self.spaces[1],
-            x,
-            out,
-            fused,
-            transpose=transpose,
-            symmetric=self.symmetric,
-        )
+        space, symmetric = self.spaces[1], self.symmetric
+        multiply(self.layout, space, x, out, fused, transpose=transpose, symmetric=symmetric)
 
     @cached_property
     def degrees(self) -> Array:
@@ -242,14 +184,27 @@ class Graph:
         self.multiply(ones, out, ProductTerms(alpha=self.layout.unit), transpose=transpose)
         return summed.join(out[0])
 
-    def output(self, array: Array) -> Array:
-        """Hand a result to the user: on the GPU if the input was, otherwise as NumPy."""
-        return array if self.on_device else self.backend.to_host(array)
+    def metadata(self) -> GraphMetadata:
+        """All but the edges. Using it waits on no other process."""
+        sides = [self.degrees] if self.symmetric else [self.degrees, self.right_degrees]
+        with self.backend.working("count degrees"):
+            degrees = tuple(map(self.backend.to_host, sides))
+        shared = {field.name: getattr(self, field.name) for field in dataclasses.fields(BaseGraph)}
+        shared.update(comm=SOLO, held=None)
+        return GraphMetadata(
+            **shared,
+            host_degrees=degrees,
+            typical_weight=self.typical_weight,
+            n_processes=self.comm.size,
+        )
 
-    def with_host_results(self) -> Graph:
-        """Return this graph where it is, but giving NumPy results."""
-        rows, columns = map(on_host, self.names)
-        return replace(self, on_device=False, names=(rows, columns))
+    def with_edges(self) -> Graph:
+        """This graph. Metadata, which a result may hold in its place, refuses."""
+        return self
+
+    def for_result(self) -> Graph | GraphMetadata:
+        """What a result keeps: the graph itself, unless other processes hold some of it."""
+        return self if self.comm.size == 1 else self.metadata()
 
     def on(self, backend: str | Backend) -> Graph:
         """Return this graph on a backend. ``"auto"`` moves it only off a CPU that it chose."""
@@ -273,13 +228,6 @@ class Graph:
             return graph
         return graph.on(get_backend(backend, self.adjacency.n_entries, comm=comm))
 
-    def check_whole(self, job: str) -> None:
-        if self.comm.size > 1:
-            raise InputError(
-                f"{job} runs on one process, and this graph is spread over {self.comm.size}. "
-                "Only embed and cluster take such a graph."
-            )
-
     def symmetrized(self) -> Graph:
         """Return the undirected graph A + Aᵀ; if bipartite, that on the sources then the targets.
 
@@ -301,7 +249,14 @@ class Graph:
                 backend, self.comm, edges, (n, n), mirror=True, **options
             )
             n_edges = self.comm.total(matrix.n_entries - backend.matrix_statistics(matrix).n_below)
-        return Graph(matrix, backend, n_edges, on_device=self.on_device, comm=self.comm, held=held)
+        return Graph(
+            matrix,
+            backend=backend,
+            n_edges=n_edges,
+            on_device=self.on_device,
+            comm=self.comm,
+            held=held,
+        )
 
     def to_scipy(self) -> csr_array:
         """Return a copy of the adjacency, in the order of ``nodes``."""
@@ -312,10 +267,3 @@ class Graph:
             host = self.adjacency.converted(self.backend.to_host)
         values = np.ones(host.n_entries) if host.values is None else host.values
         return csr_array((values, host.columns, host.offsets), shape=host.shape, copy=True)
-
-    def __repr__(self) -> str:
-        kind = "bipartite" if self.bipartite else "directed" if self.directed else "undirected"
-        return (
-            f"<Graph: {self.n_nodes:,} nodes, {self.n_edges:,} edges, {kind}"
-            f"{', weighted' * self.weighted}, on {self.backend.name}>"
-        )

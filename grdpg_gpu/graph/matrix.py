@@ -14,7 +14,6 @@ from grdpg_gpu.graph import checks
 
 def from_matrix(
     matrix: Any,
-    *,
     directed: bool | None,
     bipartite: bool,
     symmetrize: str | None,

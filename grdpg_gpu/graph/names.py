@@ -30,8 +30,11 @@ class MissingName(InputError):
     """A name is null, NaN or empty. Readers turn ``row`` into a file and a line."""
 
     def __init__(self, row: int) -> None:
-        super().__init__(f"The node name at position {row:,} is missing. Drop or fill that row.")
+        super().__init__(row)  # Unpickling calls this again, with the same arguments.
         self.row = row
+
+    def __str__(self) -> str:
+        return f"The node name at position {self.row:,} is missing. Drop or fill that row."
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class NameIndex:
         self.all_integers = True
 
     def prepare(self, names: pa.Array) -> Any:
-        batch = _integers_or_text(names)
+        batch = integers_or_text(names)
         if self._interner is None:
             return batch
         text = _text(batch)
@@ -177,33 +180,6 @@ def renumber(backend: Backend, columns: list[Array], numbers: np.ndarray) -> Non
             batch[:] = table.take(batch)
 
 
-def find_names(nodes: np.ndarray, names: Any) -> np.ndarray:
-    """The position of each name in ``nodes``. ``7`` and ``"7"`` find the same node."""
-    if isinstance(names, str | int | np.generic):
-        names = [names]
-    if not len(names):
-        return np.zeros(0, np.int64)
-    wanted = _integers_or_text(as_column(names))
-    if nodes.dtype.kind in "iu" and isinstance(wanted, np.ndarray) and len(nodes):
-        order = None if (nodes[1:] > nodes[:-1]).all() else np.argsort(nodes)
-        ordered = nodes if order is None else nodes[order]
-        numbered = ordered[0] == 0 and ordered[-1] == len(nodes) - 1
-        found = (wanted if numbered else _HOST.search(ordered, wanted)).clip(0, len(nodes) - 1)
-        unknown = (found if numbered else ordered[found]) != wanted
-        found = found if order is None else order[found]
-    else:
-        matches = pc.index_in(_text(wanted), value_set=_text(nodes))
-        unknown = arrow.to_numpy(matches.is_null())
-        found = arrow.to_numpy(matches.drop_null())
-    if unknown.any():
-        name = _text(wanted)[int(unknown.argmax())].as_py()
-        raise InputError(
-            f"The graph has no node named {name!r} "
-            f"(unknown names: {np.count_nonzero(unknown):,} of {len(unknown):,})."
-        )
-    return found.astype(np.int64)
-
-
 def as_column(values: Any) -> pa.Array:
     """One Arrow array from a NumPy, pandas, Polars or Arrow column, or a list."""
     if getattr(values, "ndim", 1) != 1:
@@ -231,7 +207,8 @@ def _as_name(value: Any) -> str:
     return "" if nan or value is None or type(value).__name__ == "NAType" else str(value)
 
 
-def _integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
+def integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
+    """The names as integers if all are plain ones, and else as text. None may be missing."""
     if pa.types.is_dictionary(names.type):
         names = arrow.decoded(names)
     if names.null_count:

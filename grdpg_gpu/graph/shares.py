@@ -20,7 +20,7 @@ _ROW_WORK = 8  # in entries: a row's part in orthogonalisation
 _EDGES_AT_ONCE = 2**19
 
 
-def balanced(comm: Communicator, counts: np.ndarray) -> range:
+def balanced_rows(comm: Communicator, counts: np.ndarray) -> range:
     """This process's rows, given every row's number of entries, so that all have equal work."""
     work = np.cumsum(counts + _ROW_WORK, dtype=np.int64)
     middles = work - (counts + _ROW_WORK) // 2
@@ -36,7 +36,7 @@ def own_rows(backend: Backend, comm: Communicator, matrix: Sparse) -> tuple[Spar
             "The processes were given different graphs. Give each the same one, or the paths of "
             "all its parts."
         )
-    held = balanced(comm, np.diff(backend.to_host(matrix.offsets)))
+    held = balanced_rows(comm, np.diff(backend.to_host(matrix.offsets)))
     start, stop = int(matrix.offsets[held.start]), int(matrix.offsets[held.stop])
     values = None if matrix.values is None else matrix.values[start:stop].copy()
     offsets = backend.xp.clip(matrix.offsets, start, stop) - start
@@ -67,8 +67,8 @@ def assemble_shares(
     if comm.size > 1:
         edges[:] = [None if column is None else backend.to_host(column) for column in edges]
         if held is None:
-            held = balanced(comm, comm.combined(_count(edges[: 1 + mirror], shape[0])))
-        edges[:] = _deliver(comm, edges, held, mirror)
+            held = balanced_rows(comm, comm.combined(_count_entries(edges[: 1 + mirror], shape[0])))
+        edges[:] = _exchange_edges(comm, edges, held, mirror)
         _give_back_memory()
     rows, columns, weights = (None if part is None else backend.asarray(part) for part in edges)
     edges.clear()
@@ -84,7 +84,7 @@ def _rebalanced(
 ) -> tuple[Sparse, range | None]:
     """Rows were dealt before repeated edges were merged. Deal them again if that repays it."""
     counts = comm.combined(np.diff(backend.to_host(matrix.offsets)).astype(np.int64))
-    better = balanced(comm, counts)
+    better = balanced_rows(comm, counts)
     work = [int(counts[r.start : r.stop].sum()) + _ROW_WORK * len(r) for r in (held, better)]
     now, then = np.max(comm.allgather(work), axis=0)
     del counts
@@ -102,7 +102,7 @@ def _give_back_memory() -> None:
     pa.system_memory_pool().release_unused()
 
 
-def _count(ends: list[np.ndarray], n: int) -> np.ndarray:
+def _count_entries(ends: list[np.ndarray], n: int) -> np.ndarray:
     counts, step = np.zeros(n, np.int64), max(n, _EDGES_AT_ONCE)
     for end in ends:
         for start in range(0, len(end), step):
@@ -110,7 +110,7 @@ def _count(ends: list[np.ndarray], n: int) -> np.ndarray:
     return counts
 
 
-def _deliver(comm: Communicator, edges: list[Any], held: range, mirror: bool) -> list[Any]:
+def _exchange_edges(comm: Communicator, edges: list[Any], held: range, mirror: bool) -> list[Any]:
     """Send each edge to the holder of its row and, with ``mirror``, to that of its column."""
     ranks = np.arange(comm.size, dtype=np.min_scalar_type(comm.size))
     holders = np.repeat(ranks, comm.allgather(len(held)))

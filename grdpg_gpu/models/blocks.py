@@ -8,7 +8,7 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_seed, on_host
+from grdpg_gpu.geometry.arrays import checked_copy, checked_seed
 from grdpg_gpu.geometry.canonical import block_vertices, checked_square
 from grdpg_gpu.models.model import (
     Latent,
@@ -69,7 +69,7 @@ def sample_mmsbm(
 
 
 def block_model(sizes: Any, block_matrix: Any, degree_factors: Any, directed: bool) -> Model:
-    counts = on_host(sizes, "sizes", 1)
+    counts = checked_copy(sizes, "sizes", 1)
     if (counts < 0).any() or (counts % 1).any():
         raise InputError(f"sizes must be whole numbers from 0, not {counts[:10].tolist()}.")
     check_n_nodes(counts.sum())
@@ -110,7 +110,7 @@ def mixed_model(
         raise InputError(f"n_nodes must be a whole number, not {n_nodes!r}.")
     check_n_nodes(n_nodes)
     blocks = _checked_blocks(block_matrix, False, bounded=degree_factors is None)
-    alpha = on_host([alpha] if np.isscalar(alpha) else alpha, "alpha", 1)
+    alpha = checked_copy([alpha] if np.isscalar(alpha) else alpha, "alpha", 1)
     if len(alpha) not in (1, len(blocks)) or (alpha <= 0).any():
         raise InputError(
             f"alpha must be one positive number, or one for each of the {len(blocks)} blocks, not "
@@ -165,7 +165,7 @@ def _checked_blocks(block_matrix: Any, directed: bool, *, bounded: bool) -> np.n
 
 
 def _checked_factors(degree_factors: Any, n_nodes: int) -> np.ndarray:
-    factors = on_host(degree_factors, "degree_factors", 1)
+    factors = checked_copy(degree_factors, "degree_factors", 1)
     if len(factors) != n_nodes or factors.min() < 0:
         raise InputError(
             f"degree_factors must be {n_nodes:,} numbers from 0, one for each node, not "

@@ -10,8 +10,8 @@ from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked_signs, on_host
-from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate, frame_of
+from grdpg_gpu.geometry.arrays import checked_copy, checked_signs
+from grdpg_gpu.geometry.canonical import Kernel, check_symmetric, evaluate_kernel, frame_of
 from grdpg_gpu.models.model import Latent, Model, Sample, group_by_scale, products
 from grdpg_gpu.models.thinning import (
     SLACK,
@@ -78,7 +78,7 @@ def sample_kernel(
     bound
         The largest probability. The kernel is evaluated on this share of all pairs.
     """
-    points = on_host(positions, "positions", 2)
+    points = checked_copy(positions, "positions", 2)
     if not 0 < bound <= 1:
         raise InputError(f"bound must be above 0 and at most 1, not {bound}.")
 
@@ -87,7 +87,7 @@ def sample_kernel(
         trials = chosen.asarray(np.random.default_rng(0).integers(len(x), size=(2, 1024)))
         if len(trials := trials[:, trials[0] != trials[1]].T):
             check_symmetric(kernel, x[trials[:, 0]], x[trials[:, 1]])
-        return lambda i, j: evaluate(kernel, x.take(i, axis=0), x.take(j, axis=0))
+        return lambda i, j: evaluate_kernel(kernel, x.take(i, axis=0), x.take(j, axis=0))
 
     cells = partial(grouped_cells, np.array([len(points)]), lambda a, b: np.full(1, bound), False)
     backend = "cpu" if backend == "auto" and not is_on_device(native(positions)) else backend
@@ -97,7 +97,7 @@ def sample_kernel(
 
 @single_threaded_blas()
 def product_model(positions: Any, signs: Any) -> Model:
-    points = on_host(positions, "positions", 2)
+    points = checked_copy(positions, "positions", 2)
     signs = np.ones(points.shape[1]) if signs is None else checked_signs(signs, points.shape[1])
     right = points * signs
     check_products(points, right)
@@ -145,7 +145,10 @@ def _extremes(left: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarr
 
 
 def distance_model(positions: Any, alpha: float) -> Model:
-    points, alpha = on_host(positions, "positions", 2), float(on_host([alpha], "alpha", 1)[0])
+    points, alpha = (
+        checked_copy(positions, "positions", 2),
+        float(checked_copy([alpha], "alpha", 1)[0]),
+    )
     order, levels = _tree(points)
 
     def probabilities(backend: Backend) -> EdgeProbabilities:

@@ -95,7 +95,7 @@ class Model:
             rows, columns = map(xp.concatenate, zip(*batches, strict=True))
             del batches
             adjacency = assemble(chosen, rows, columns, None, (n, n), mirror=not self.directed)
-        graph = Graph(adjacency, chosen, len(rows), self.directed)
+        graph = Graph(adjacency, backend=chosen, n_edges=len(rows), directed=self.directed)
         graph = replace(graph, on_device=is_on_device(data) and is_on_device(rows))
         return Sample(graph, self.labels, self.weights, self.latent)
 

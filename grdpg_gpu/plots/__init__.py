@@ -5,6 +5,6 @@ from functools import partial
 from grdpg_gpu import _on_first_use
 
 _MODULES = dict.fromkeys(["block_matrix", "roc", "scree"], "charts")
-_MODULES |= dict.fromkeys(["coordinates", "simplex", "tsne"], "clouds")
+_MODULES |= dict.fromkeys(["coordinates", "simplex", "tsne"], "scatter")
 __all__ = sorted(_MODULES)
 __getattr__ = partial(_on_first_use, __name__, _MODULES)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import Mixing, Scree, embedding_scree, graph_scree, mixing
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.plots.style import BLUE, GREY, ORANGE, axes_or_new, colors, legend, literal, short
 from grdpg_gpu.readers.inputs import as_graph
@@ -83,7 +83,7 @@ def block_matrix(
         Of the blocks.
     """
     if isinstance(result, Clustering):
-        result = mixing(result.embedding.graph, result)
+        result = mixing(result.embedding.graph.with_edges(), result)
     relative = isinstance(result, Mixing)
     table = result.lifts if relative else on_host(getattr(result, "block_matrix", result))
     table = np.asarray(table)

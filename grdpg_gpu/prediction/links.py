@@ -14,12 +14,12 @@ from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.history import History, factors
-from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.lookup import locate_on
+from grdpg_gpu.graph.metadata import GraphMetadata
 from grdpg_gpu.prediction.blend import Blend, product, score_pairs
 from grdpg_gpu.prediction.evaluation import Evaluation, evaluate
 from grdpg_gpu.prediction.top_k import best_by_blend, best_by_product
@@ -118,7 +118,9 @@ def links(
     ):
         raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
     embedding = graph if isinstance(graph, Embedding) else None
-    method = method or ("grdpg" if embedding and isinstance(embedding.graph, Outline) else "blend")
+    method = method or (
+        "grdpg" if embedding and isinstance(embedding.graph, GraphMetadata) else "blend"
+    )
     if embedding:
         own = embedding.n_components, embedding.matrix
         if (n_components or own[0], matrix or own[1]) != own:
@@ -126,6 +128,9 @@ def links(
         graph, n_components, matrix = embedding.graph, *own
     matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
     backend = for_task(backend, "links" if method != "grdpg" else "embed", n_components)
+    pairs = pairs and [copy(side) for side in pairs]  # The result keeps them.
+    if method == "grdpg" and embedding and pairs is not None:
+        return _given_bare(embedding, pairs)
     log = as_log(graph, split=split, backend=backend, **options)
     if method == "grdpg" and split is None and not embedding:
         whole = log
@@ -134,9 +139,8 @@ def links(
         embedding = embed(
             whole, n_components, matrix=matrix, backend=backend, random_state=random_state
         )
-    pairs = pairs and [copy(side) for side in pairs]  # The result keeps them.
-    if method == "grdpg" and embedding and pairs is not None:
-        return _given_bare(embedding, pairs)
+        if pairs is not None:
+            return _given_bare(embedding, pairs)
     history = History.of(log, embedding.graph.backend if embedding else backend, random_state)
     result = Links(None, None, None, method, history.backend.name)
     with history.backend.working("predict links"):

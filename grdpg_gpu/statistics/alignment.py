@@ -6,14 +6,13 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs
-from grdpg_gpu.geometry.group import aligning
-from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.geometry.group import indefinite_procrustes
+from grdpg_gpu.graph.metadata import BaseGraph
 
 
-def check_undirected(job: str, graph: Graph) -> None:
+def check_undirected(job: str, graph: BaseGraph) -> None:
     if not graph.symmetric:
         kind = "bipartite" if graph.bipartite else "directed"
         raise InputError(f"{job} does not cover a {kind} graph. Read it as undirected.")
@@ -69,23 +68,18 @@ def align(embedding: Embedding, positions: Any, signs: Any = None) -> Array:
                     f"The embedding has shape {points.shape}, but the positions {target.shape}."
                 )
             signs = own_signs if signs is None else checked_signs(signs, target.shape[1])
-        found = aligning(backend, points, own_signs, target, signs)
+        found = indefinite_procrustes(backend, points, own_signs, target, signs)
         return backend.asarray(found) if embedding.graph.on_device else found
 
 
 def _shared(first: Embedding, second: Embedding) -> tuple[np.ndarray, np.ndarray]:
-    import pyarrow.compute as pc
+    from grdpg_gpu.graph.lookup import locate
 
-    from grdpg_gpu.graph import arrow
-
-    a, b = (
-        arrow.to_arrow(on_host(nodes)).cast(arrow.TEXT) for nodes in (first.nodes, second.nodes)
-    )
-    found = np.from_dlpack(pc.index_in(a, b).fill_null(-1))
+    found = locate(second.nodes, first.nodes)
     own = np.flatnonzero(found >= 0)
     if len(own) < first.n_components:
         raise InputError(
             f"The embeddings share {len(own):,} nodes, and aligning {first.n_components} "
             "dimensions takes at least that many. Check that they name nodes alike."
         )
-    return own, found[own].astype(np.int64)
+    return own, found[own]

@@ -12,7 +12,14 @@ from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.geometry.arrays import checked, checked_signs, cross, each_chunk, home, pair_products
+from grdpg_gpu.geometry.arrays import (
+    backend_of,
+    checked,
+    checked_signs,
+    cross,
+    each_chunk,
+    pair_products,
+)
 from grdpg_gpu.geometry.canonical import full_frame
 from grdpg_gpu.statistics.alignment import signs_of
 from grdpg_gpu.statistics.sampling_error import SamplingError
@@ -108,7 +115,7 @@ def limit_covariances(
     array([[[0.75]]])
     """
     points, support = checked(points, "points", 2), checked(positions, "positions", 2)
-    signs, backend = checked_signs(signs, d := support.shape[1]), home(points)
+    signs, backend = checked_signs(signs, d := support.shape[1]), backend_of(points)
     check_covered("limit_covariances", matrix, None, False, d)
     if points.shape[1] != d:
         raise InputError(f"The points have {points.shape[1]} columns, but the positions {d}.")
@@ -167,7 +174,7 @@ def ellipses(covariances: Any, level: float = 0.95, *, axes: tuple[int, int] = (
         raise InputError(f"covariances must end in two equal axes, not be {matrices.shape}.")
     if len(axes) != 2 or len(set(axes) & set(range(matrices.shape[-1]))) != 2:
         raise InputError(f"axes must be two of the {matrices.shape[-1]} coordinates, not {axes}.")
-    backend, (i, j), squared_radius = home(matrices), axes, -2 * float(np.log1p(-level))
+    backend, (i, j), squared_radius = backend_of(matrices), axes, -2 * float(np.log1p(-level))
     with backend.working("find the ellipses"):
         xp, a, b, c = backend.xp, matrices[..., i, i], matrices[..., i, j], matrices[..., j, j]
         middle, spread = (a + c) / 2, xp.hypot((a - c) / 2, b)

@@ -86,6 +86,8 @@ class Posterior(Tabular):
         """
         from scipy.special import ndtri
 
+        from grdpg_gpu.graph.lookup import find_names
+
         check_level(level)
         if self.embedding.matrix != "adjacency":
             raise InputError("edge_intervals needs the posterior of matrix='adjacency'.")
@@ -94,7 +96,7 @@ class Posterior(Tabular):
         backend, graph = self.embedding.graph.backend, self.embedding.graph
         with backend.working("find the intervals"):
             xp, signs = backend.xp, backend.asarray(signs_of(self.embedding, "edge_intervals"))
-            i, j = (self.embedding._find(self.nodes, names) for names in (sources, targets))
+            i, j = (find_names(self.nodes, names, backend) for names in (sources, targets))
             if (i == j).any():
                 raise InputError("A pair names one node twice, and the model has no self-loops.")
             means, covariances = backend.asarray(self.means), backend.asarray(self.covariances)

@@ -8,7 +8,6 @@ j, which keeps the cost linear and still lets each pᵢⱼ be clipped to [0, 1].
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.embedding.outline import typical_weight
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.geometry.arrays import cross, each_chunk
 from grdpg_gpu.geometry.canonical import full_frame
@@ -38,7 +37,7 @@ class SamplingError:
         self.toward_degree = signs * cross(backend, self.points, xp.ones((len(given), 1)))[:, 0]
         """A point's product with this is its fitted degree."""
         # A weighted edge is taken as a count of events of the typical weight.
-        self._event = typical_weight(graph)
+        self._event = graph.typical_weight
         # Squares of weights can pass the range of float32.
         self._dtype = np.dtype(np.float64) if graph.weighted else given.dtype
         self._choose_landmarks(given)

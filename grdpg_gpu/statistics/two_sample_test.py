@@ -14,11 +14,11 @@ import numpy as np
 from grdpg_gpu import progress
 from grdpg_gpu.backends.assembly import assemble
 from grdpg_gpu.backends.hashing import stream_key
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms, Sparse
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.spectrum import spectrum
-from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_count, checked_seed
 from grdpg_gpu.graph.graph import Graph
@@ -133,7 +133,8 @@ def _sum_and_difference(first: Graph, second: Graph) -> tuple[Graph, Graph]:
 
     def graph_of(values: Array) -> Graph:
         matrix = assemble(backend, rows, columns, values, (n_rows, n_columns))
-        return Graph(matrix, backend, matrix.n_entries, first.directed, first.bipartite)
+        kind: dict[str, Any] = {"directed": first.directed, "bipartite": first.bipartite}
+        return Graph(matrix, backend=backend, n_edges=matrix.n_entries, **kind)
 
     return graph_of(abs(weights)), graph_of(weights)
 

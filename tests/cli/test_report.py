@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.plots.report import atlas
+from grdpg_gpu.plots.report import map_data
 from tests.planted import block_graph
 
 pytest.importorskip("plotly")
@@ -91,8 +91,8 @@ def test_a_node_is_found_hovered_and_zoomed_on_and_its_name_stays_text(grdpg, op
 
 
 def test_a_page_over_its_budget_keeps_the_best_connected_nodes(grdpg, opened, monkeypatch):
-    monkeypatch.setattr(atlas, "BUDGET_BYTES", 3000)
-    monkeypatch.setattr(atlas, "_FINE_UP_TO", 10)
+    monkeypatch.setattr(map_data, "BUDGET_BYTES", 3000)
+    monkeypatch.setattr(map_data, "_FINE_UP_TO", 10)
     adjacency = block_graph([300, 200], [[1, 0.1], [0.1, 1]], 12, right_sizes=[200, 200])[0]
     write([(f"n{i}", f"n{j}") for i, j in np.transpose(adjacency.nonzero())])
     grdpg("report g.csv --bipartite")

@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import grdpg_gpu as gg
 from grdpg_gpu.embedding import storage
 from grdpg_gpu.embedding.matrices import MATRICES
-from grdpg_gpu.embedding.outline import Outline
 from tests.planted import block_graph
 
 OPPOSED = [[0.1, 1], [1, 0.2]]
@@ -100,10 +99,10 @@ def test_what_needs_edges_says_so(path):
             call()
 
 
-def test_an_outline_is_pickled_without_edges():
+def test_metadata_is_pickled_without_edges():
     graph = gg.Graph.from_edges(["a", "a"], ["b", "c"], [2.0, 4.0], directed=True)
-    outline = pickle.loads(pickle.dumps(Outline.of(graph)))
-    assert (outline.degrees.tolist(), outline.right_degrees.tolist()) == ([6, 0, 0], [0, 2, 4])
+    metadata = pickle.loads(pickle.dumps(graph.metadata()))
+    assert (metadata.degrees.tolist(), metadata.right_degrees.tolist()) == ([6, 0, 0], [0, 2, 4])
 
 
 def test_the_weights_of_new_edges_count_only_if_the_old_ones_did(path):

@@ -77,3 +77,18 @@ def test_edges_that_place_nothing_are_refused():
     ]:
         with pytest.raises(gg.InputError, match=cause):
             embedding.transform(edges)
+
+
+def test_named_edges_go_through_the_logarithm_once(backend):
+    old = gg.Graph.from_edges([0, 0, 1, 2], [1, 2, 2, 3], [100, 30, 2, 7], backend=backend)
+    new = gg.Graph.from_edges([9, 9], [1, 2], [100, 30])
+    embedding = gg.embed(gg.log_weights(old), 2, backend=backend)
+    for edges in (new, gg.log_weights(new)):
+        assert_allclose(embedding.transform(edges).positions[0], embedding.positions[0], atol=1e-4)
+
+
+def test_a_given_tau_holds_for_both_sides_even_if_it_is_the_mean_degree():
+    matrix = np.array([[1.0, 1, 0, 1], [0, 1, 1, 1], [1, 0, 1, 1]])
+    embedding = gg.embed(matrix, 2, matrix="regularized", tau=3)
+    placed = embedding.transform(matrix.T, side="target")
+    assert_allclose(placed.positions, embedding.right_positions, atol=1e-5)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends.choice import get_backend
-from grdpg_gpu.geometry.group import aligning
+from grdpg_gpu.geometry.group import indefinite_procrustes
 
 SEEDS = st.integers(0, 2**32)
 SIGNS = st.lists(st.sampled_from([1, -1]), min_size=1, max_size=6).map(np.array)
@@ -26,7 +26,7 @@ def test_alignment_undoes_a_transformation_and_a_shuffle_of_columns(signs, seed)
     random = np.random.default_rng(seed)
     x, order = random.normal(size=(40, len(signs))), random.permutation(len(signs))
     element = gg.random_transformation(signs, stretch=2, random_state=seed)[:, order]
-    found = aligning(get_backend("cpu"), x, signs, x @ element, signs[order])
+    found = indefinite_procrustes(get_backend("cpu"), x, signs, x @ element, signs[order])
     assert_allclose(found, element, atol=1e-8)
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow, names
-from grdpg_gpu.graph.names import find_names, index_names
+from grdpg_gpu.graph.lookup import find_names
+from grdpg_gpu.graph.names import index_names
 
 
 @pytest.fixture(params=["arrow", "compiled", "switching"])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.graph import agreement, names, shares
+from grdpg_gpu.graph import accumulator, names, shares
 from grdpg_gpu.readers import files, tables
 from tests.ranks import on_ranks
 
@@ -42,7 +42,7 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(files, "_BLOCK_BYTES", 500)
     monkeypatch.setattr(tables, "_BATCH_ROWS", 70)
     monkeypatch.setattr(shares, "_EDGES_AT_ONCE", 128)
-    monkeypatch.setattr(agreement, "_NAMES_AT_ONCE", 20)
+    monkeypatch.setattr(accumulator, "_NAMES_AT_ONCE", 20)
 
 
 def check(path, size, **options):
@@ -53,7 +53,7 @@ def check(path, size, **options):
         assert_array_equal(part.right_nodes, expected.right_nodes)
         for fact in ("n_edges", "n_loops", "directed", "weighted", "notes"):
             assert getattr(part, fact) == getattr(expected, fact)
-    own = [gg.Graph(part.adjacency, part.backend, 0).to_scipy() for part in parts]
+    own = [gg.Graph(part.adjacency, backend=part.backend, n_edges=0).to_scipy() for part in parts]
     assert all(x.nnz == x[p.held.start : p.held.stop].nnz for x, p in zip(own, parts, strict=True))
     assert_allclose(sum(own).toarray(), expected.to_scipy().toarray())
     return parts

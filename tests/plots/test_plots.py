@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import grdpg_gpu as gg
 from grdpg_gpu import plots
 from grdpg_gpu.clustering import maps
-from grdpg_gpu.plots import clouds
+from grdpg_gpu.plots import scatter
 from tests.planted import blobs, block_graph
 
 RATES = [[0.1, 1, 0.1], [1, 0.1, 0.1], [0.1, 0.1, 1.2]]
@@ -73,7 +73,7 @@ def test_node_ellipses_are_those_of_the_covariances(ax):
 
 
 def test_a_sample_misses_no_cluster(ax, monkeypatch):
-    monkeypatch.setattr(clouds, "MOST_POINTS", 20)
+    monkeypatch.setattr(scatter, "MOST_POINTS", 20)
     labels = np.append(np.zeros(148, int), [1, -1])
     dots = plots.coordinates(gg.embed(ADJACENCY, 2), labels, ax=ax).collections[0]
     assert len(dots.get_offsets()) == 20 and len(np.unique(dots.get_facecolors(), axis=0)) == 3

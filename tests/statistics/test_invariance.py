@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends.choice import get_backend
-from grdpg_gpu.embedding.outline import Outline
 from grdpg_gpu.solvers.kmeans import kmeans
 from tests.planted import agreement
 from tests.truth import indefinite_blocks, transformed
@@ -45,7 +44,7 @@ def test_memberships(seed, corrected):
 @given(SEEDS, st.booleans())
 def test_mixture_labels(seed, saved):
     original = embedded(alpha=0.1)
-    original = replace(original, graph=Outline.of(original.graph)) if saved else original
+    original = replace(original, graph=original.graph.metadata()) if saved else original
     pair = original, transformed(original, seed)[0]
     before, after = (gg.cluster(e, 3, method="gmm").labels for e in pair)
     assert set(before) == {0, 1, 2}

@@ -24,7 +24,7 @@
     document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })));
   const bytes = new Uint8Array(await unpack("nodes", "application/octet-stream").arrayBuffer());
 
-  // The layout is that of atlas.py.
+  // The layout is that of map_data.py.
   const pair = (plane, i) => bytes[plane * count + i] + 256 * bytes[(plane + 1) * count + i];
   const names = new TextDecoder().decode(bytes.subarray(10 * count));
   const x = new Float32Array(count), y = new Float32Array(count), luck = new Float32Array(count);

@@ -16,9 +16,9 @@ from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.tables import as_arrow, node_columns
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.plots import charts
-from grdpg_gpu.plots.report import atlas
+from grdpg_gpu.plots.report import map_data
+from grdpg_gpu.plots.report.descriptions import MixingDescription, describe_spectrum
 from grdpg_gpu.plots.report.markup import Html, bullets, join, names, picture, table, tag
-from grdpg_gpu.plots.report.words import Habits, spectrum_words
 from grdpg_gpu.plots.style import GREY, colors
 
 _POLICY = (
@@ -98,7 +98,7 @@ class _Nodes:
 
 
 def _spectrum(scree: overview.Scree) -> Html:
-    words = " ".join(spectrum_words(scree))
+    words = " ".join(describe_spectrum(scree))
     band = "The band is what the same edges give with random signs, which erase all structure."
     plot = picture(partial(charts.scree, scree), (8.5, 3.7), words)
     return section("spectrum", "Spectrum", tag("p", words), plot, tag("p", band, class_="aside"))
@@ -120,7 +120,7 @@ def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int
         notes.append("These figures count the edges of positive weight.")
     notes.append("Chance means the same edges, placed by the nodes' degrees alone.")
     mixing = overview.mixing(graph, clustering)
-    habits, rows = Habits(graph, mixing), []
+    habits, rows = MixingDescription(graph, mixing), []
     for a, color in enumerate(colors(min(k, _MOST_ROWS))):
         if len(members := np.flatnonzero(nodes.labels == a)):
             swatch = join([tag("span", class_="swatch", style=f"background:{to_hex(color)}"), a])
@@ -140,23 +140,25 @@ def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int
 def _map(nodes: _Nodes, clustering: Clustering, seed: int) -> tuple[Html, Html]:
     from plotly.offline import get_plotlyjs
 
-    preference = maps.hubs_and_others(nodes.degrees, seed)[: atlas.MOST_NODES]
+    preference = maps.hubs_and_others(nodes.degrees, seed)[: map_data.MOST_NODES]
     rows = np.sort(preference)
     places, d = maps.cluster_map(clustering, rows, seed)
     is_target = np.arange(len(nodes.labels)) >= nodes.n_sources
-    chosen = atlas.Atlas(
+    chosen = map_data.MapNodes(
         nodes.names.take(as_arrow(rows)),
         places,
         nodes.labels[rows],
         nodes.degrees[rows],
         is_target[rows],
     )
-    data, layout = atlas.pack(chosen, np.searchsorted(rows, preference))
+    data, layout = map_data.pack(chosen, np.searchsorted(rows, preference))
     palette = [GREY, *map(to_hex, colors(clustering.n_clusters))]
     settings = layout | {"colors": palette, "bipartite": nodes.bipartite}
     scripts = [
         Html("<!-- Next is plotly.js, gzipped: copyright Plotly, Inc., under the MIT licence. -->"),
-        tag("script", Html(atlas.packed(get_plotlyjs().encode())), id="plotly", type="text/plain"),
+        tag(
+            "script", Html(map_data.packed(get_plotlyjs().encode())), id="plotly", type="text/plain"
+        ),
         tag("script", Html(data), id="nodes", type="text/plain", data_about=json.dumps(settings)),
         tag("script", _asset("map.js")),
     ]

@@ -9,7 +9,7 @@ from grdpg_gpu.graph.graph import Graph
 _MOST_TOLD = 6
 
 
-def spectrum_words(scree: Scree) -> list[str]:
+def describe_spectrum(scree: Scree) -> list[str]:
     kind, count = "eigenvalue" if scree.signed else "singular value", scree.n_signal
     if not count:
         return [f"No {kind} stands out of the noise: the graph is too small or too sparse to tell."]
@@ -54,7 +54,7 @@ def _times(lift: float) -> str:
     return f"{lift:,.0f} times" if lift >= 9.95 else f"{lift:.1f} times"
 
 
-class Habits:
+class MixingDescription:
     """What each cluster does, and which clusters attract each other."""
 
     def __init__(self, graph: Graph, mixing: Mixing) -> None:

@@ -3,13 +3,13 @@ import pytest
 
 import grdpg_gpu as gg
 from grdpg_gpu.clustering.overview import Mixing, graph_scree, mixing
-from grdpg_gpu.plots.report.words import Habits, percent, spectrum_words
+from grdpg_gpu.plots.report.descriptions import MixingDescription, describe_spectrum, percent
 from tests.planted import block_graph
 
 
 def told(adjacency, k):
     graph = gg.Graph.from_matrix(adjacency)
-    habits = Habits(graph, mixing(graph, gg.cluster(graph, k)))
+    habits = MixingDescription(graph, mixing(graph, gg.cluster(graph, k)))
     return habits.overall(), [sentence.partition(":")[0] for sentence in habits.sentences()]
 
 
@@ -52,7 +52,7 @@ def test_chance_and_few_edges_show_no_leaning():
 )
 def test_the_signature_is_explained(rates, phrase):
     graph = gg.Graph.from_matrix(block_graph([70, 70], rates, 25)[0])
-    assert phrase in " ".join(spectrum_words(graph_scree(graph, 0)))
+    assert phrase in " ".join(describe_spectrum(graph_scree(graph, 0)))
 
 
 def test_a_share_is_not_rounded_to_none_or_all():

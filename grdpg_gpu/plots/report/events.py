@@ -1,25 +1,48 @@
 """The sections that an event log adds: likely links, and anomalies."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from grdpg_gpu.detection.anomalies import Anomalies
-from grdpg_gpu.embedding.tables import on_host
+from grdpg_gpu.backends.interchange import on_host
+from grdpg_gpu.detection.anomalies import Anomalies, anomalies
+from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
+from grdpg_gpu.plots.report.descriptions import percent
 from grdpg_gpu.plots.report.markup import Html, names, table, tag
 from grdpg_gpu.plots.report.page import section
-from grdpg_gpu.plots.report.words import percent
-from grdpg_gpu.prediction.links import Links
+from grdpg_gpu.prediction.links import Links, links
 
 _N_ROWS = 15
 _N_TARGETS = 3
 _LEVEL = 0.01
+_LINKS_A_SOURCE = 3
 
 
-def links_section(links: Links, log: Events) -> Html:
-    best = np.argsort(-on_host(links.scores), kind="stable")[: 2 * _N_ROWS]
-    columns = (
-        on_host(side)[best].tolist() for side in (links.sources, links.targets, links.scores)
-    )
+def log_sections(
+    log: Events, split: str | None, options: dict[str, Any], **shared: Any
+) -> list[Html]:
+    """``options`` read the log. If it is too short for a section, that says so in a sentence."""
+    undecided = options.get("directed") is None and not (options.get("symmetrize") or log.bipartite)
+    arcs = replace(log, directed=True) if undecided else log  # as `grdpg anomalies` reads it
+    try:
+        found = anomalies(arcs, split or "70%", date_order=options.get("date_order"), **shared)
+        unusual = _anomalies(found, log)
+    except InputError as error:
+        if split:
+            raise
+        unusual = [tag("p", f"Left out. {error}")]
+    try:
+        likely = _links(links(log, top=_LINKS_A_SOURCE, **shared), log)
+    except InputError as error:
+        likely = [tag("p", f"Left out. {error}")]
+    return [section("links", "Likely links", *likely), section("anomalies", "Anomalies", *unusual)]
+
+
+def _links(found: Links, log: Events) -> list[Html]:
+    best = np.argsort(-on_host(found.scores), kind="stable")[: 2 * _N_ROWS]
+    columns = (on_host(x)[best].tolist() for x in (found.sources, found.targets, found.scores))
     rows: dict[object, list[object]] = {}
     for source, target, chance in zip(*columns, strict=True):
         pair = frozenset([source, target]) if log.symmetric else (source, target)
@@ -29,10 +52,10 @@ def links_section(links: Links, log: Events) -> Html:
         "a quarter. Each source puts forward only its best few."
     )
     listed = table(["Source", "Target", "Probability"], list(rows.values())[:_N_ROWS], [2])
-    return section("links", "Likely links", tag("p", about), listed)
+    return [tag("p", about), listed]
 
 
-def anomalies_section(found: Anomalies, log: Events) -> Html:
+def _anomalies(found: Anomalies, log: Events) -> list[Html]:
     rows, n_sources = [], len(found.sources)
     for i in np.flatnonzero(found.n_new_edges)[:_N_ROWS]:
         targets = found.edges.targets[found.edges.ranks == i + 1][:_N_TARGETS].tolist()
@@ -56,13 +79,8 @@ def anomalies_section(found: Anomalies, log: Events) -> Html:
     )
     headings = ["Rank", "Source", "p-value", "New edges", "Expected", "New node", "Most surprising"]
     caution = " ".join([*found.notes, "A low p-value is a reason to look, and no proof of harm."])
-    parts = tag("p", about), table(headings, rows, [0, 2, 3, 4]), tag("p", caution, class_="aside")
-    return section("anomalies", "Anomalies", *parts)
+    return [tag("p", about), table(headings, rows, [0, 2, 3, 4]), tag("p", caution, class_="aside")]
 
 
 def _p_value(logarithm: float) -> str:
     return f"{np.exp(logarithm):.2g}" if logarithm > -700 else f"1e{logarithm / np.log(10):.0f}"
-
-
-def missing_section(key: str, heading: str, reason: str) -> Html:
-    return section(key, heading, tag("p", f"Left out. {reason}"))
