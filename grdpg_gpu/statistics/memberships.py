@@ -158,7 +158,7 @@ def _embedding(
         raise InputError("memberships does not cover negative weights. Ignore the weights.")
     notes = []
     if k is None:
-        chosen = choose_dimension(graph, "noise-edge", seed=seed)
+        chosen = choose_dimension(graph.with_edges(), "noise-edge", seed=seed)
         k = min(chosen, MOST_BLOCKS)
         notes.append(f"The data chose K = {k}{', the most: there may be more' * (chosen > k)}.")
     found = given or embed(graph, k, matrix="regularized", backend=graph.backend, random_state=seed)
