@@ -101,7 +101,7 @@ def test_a_bad_row_stops_all_and_is_reported_once():
 def test_a_process_lost_in_the_solve_ends_the_job(fault, said):
     before = f"""
 import os, numpy as np
-from grdpg_gpu import launcher
+from grdpg_gpu.parallel import launcher
 from grdpg_gpu.solvers.eigen.krylov import Krylov
 if launcher.rank_and_size().rank == 1:
     Krylov.ritz = lambda self: (open("reached", "w"), {fault})
