@@ -140,7 +140,8 @@ def test_a_map_that_fails_leaves_no_work_running():
 def test_a_fork_while_other_threads_are_in_calls(script):
     text = """
 import numba
-from grdpg_gpu.backends.cpu import jit, threaded
+from grdpg_gpu.backends.cpu import threaded
+from grdpg_gpu.backends.cpu.compiled import jit
 expected, graph = work(), large()
 def check():
     return blas(), work(), jit.kernel(lambda: 7)()
