@@ -44,7 +44,7 @@ def report(
     clustering, scree = analysis.clustering, analysis.scree
     summary = summarize(log, clustering.backend)
     title = ", ".join(map(_title, inputs.edges[:3])) + ", …" * (len(inputs.edges) > 3)
-    page = render(title, summary.lines, *analysis, seed)
+    page = render(title, summary.lines, analysis, seed)
     write_all({output: lambda stream: stream.write(page.encode(errors="replace"))})
 
     values = scree.values[: scree.n_signal]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.tables import on_host
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph

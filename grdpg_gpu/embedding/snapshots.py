@@ -64,18 +64,13 @@ class Omnibus:
 
     def __init__(self, unfolded: Graph) -> None:
         self._layout, (self._n, size) = unfolded.layout, unfolded.adjacency.shape
-        self.space, self.solver_advice = (
-            Space(unfolded.backend, size, size),
-            unfolded.layout.solver_advice,
-        )
+        self.space = Space(unfolded.backend, size, size)
+        self.solver_advice = unfolded.layout.solver_advice
         self.bounds, self.unit = (-2.0 * size, 2.0 * size), unfolded.layout.unit
 
     def apply(self, x: Array, out: Array, terms: ProductTerms = PLAIN) -> None:
-        xp, half, blocks = (
-            self.space.backend.xp,
-            ProductTerms(terms.alpha / 2),
-            (len(x), -1, self._n),
-        )
+        xp, half = self.space.backend.xp, ProductTerms(terms.alpha / 2)
+        blocks = len(x), -1, self._n
         shared, own = xp.empty((len(x), self._n), x.dtype), xp.empty_like(x)
         self._layout.multiply(x, shared, half)
         self._layout.multiply(x.reshape(blocks).sum(axis=1), own, half, transpose=True)
@@ -138,19 +133,12 @@ def embed_snapshots(
         found = embed(
             unfolded, n_components, tol=tol, backend=unfolded.backend, random_state=random_state
         )
-        positions, values, record, notes = (
-            found.right_positions,
-            found.eigenvalues,
-            found.convergence,
-            found.notes,
-        )
+        positions, values = found.right_positions, found.eigenvalues
+        record, notes = found.convergence, found.notes
     else:
-        count = (
-            choose_dimension(unfolded, "noise-edge", seed=random_state)
-            if n_components is None
-            else n_components
-        )
-        (positions, values, record), notes = _omnibus(unfolded, count, tol, random_state), ()
+        if n_components is None:
+            n_components = choose_dimension(unfolded, "noise-edge", seed=random_state)
+        (positions, values, record), notes = _omnibus(unfolded, n_components, tol, random_state), ()
     shaped = positions.reshape(len(starts), len(nodes), -1)
     return Snapshots(nodes, shaped, starts, values, record, method, unfolded.backend.name, notes)
 

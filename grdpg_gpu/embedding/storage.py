@@ -31,6 +31,7 @@ from grdpg_gpu.solvers.eigen.solve import Convergence
 VERSION = 1
 _DEGREES_KEY = "grdpg.degrees.{}"
 _HEADER_CHECKSUM_KEY = "grdpg.crc32"  # Parquet has none for its footer. Older files lack this.
+_GRAPH_FACTS = ("n_edges", "directed", "bipartite", "n_loops", "typical_weight", "notes")
 _PIECE_BYTES = 32 << 20  # Arrow refuses a value of 100 MB in a file's footer.
 
 
@@ -59,14 +60,7 @@ def metadata_of(embedding: Any) -> dict[str, bytes]:
         "tol": embedding.tol,
         "notes": embedding.notes,
         "convergence": asdict(record),
-        "graph": {
-            "n_edges": int(graph.n_edges),
-            "directed": bool(graph.directed),
-            "bipartite": bool(graph.bipartite),
-            "n_loops": int(graph.n_loops),
-            "typical_weight": graph.typical_weight,
-            "notes": graph.notes,
-        },
+        "graph": {name: getattr(graph, name) for name in _GRAPH_FACTS},
         "sides": [{"n_nodes": len(side), "integers": side.dtype.kind in "iu"} for side in sides],
         "degree_pieces": len(pieces),
         "checksum": _checksum(on_host(embedding.positions[:, 0]), packed),

@@ -26,7 +26,10 @@ def locate(nodes: Any, names: Any) -> np.ndarray:
     known, wanted = as_column(nodes), as_column(names)
     if known.type != wanted.type:
         known, wanted = known.cast(arrow.TEXT), wanted.cast(arrow.TEXT)
-    matches, found = pc.index_in(wanted, value_set=known), np.full(len(wanted), -1)
+    matches = pc.index_in(wanted, value_set=known)
+    if not matches.null_count:
+        return arrow.to_numpy(matches).astype(np.int64)
+    found = np.full(len(wanted), -1)
     found[arrow.to_numpy(matches.is_valid())] = arrow.to_numpy(matches.drop_null())
     return found
 

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, triu
 import grdpg_gpu as gg
 from grdpg_gpu import plots
 from grdpg_gpu.clustering.overview import graph_scree
+from grdpg_gpu.plots.report.analysis import analyze
 from grdpg_gpu.plots.report.page import render
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -69,8 +70,7 @@ def log_of(graph):
 
 
 def report(graph):
-    clusters = gg.cluster(graph)
-    page = render("title", ["read"], graph, clusters, graph_scree(clusters.embedding.graph, 0))
+    page = render("title", ["read"], analyze(graph))
     assert not re.search(r"\b(nan|inf)\b", re.sub(r"(?s)<script.*|data:[^\"]*", "", page))
 
 

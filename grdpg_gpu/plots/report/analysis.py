@@ -12,8 +12,6 @@ from grdpg_gpu.readers.inputs import as_graph
 
 
 class Analysis(NamedTuple):
-    """What ``page.render`` shows, in the order of its parameters."""
-
     graph: Graph
     clustering: Clustering
     scree: Scree

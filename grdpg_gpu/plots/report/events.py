@@ -10,8 +10,7 @@ from grdpg_gpu.detection.anomalies import Anomalies, anomalies
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.plots.report.descriptions import percent
-from grdpg_gpu.plots.report.markup import Html, names, table, tag
-from grdpg_gpu.plots.report.page import section
+from grdpg_gpu.plots.report.markup import Html, aside, names, section, table, tag
 from grdpg_gpu.prediction.links import Links, links
 
 _N_ROWS = 15
@@ -78,8 +77,8 @@ def _anomalies(found: Anomalies, log: Events) -> list[Html]:
         f"{_LEVEL * n_sources:,.1f}."
     )
     headings = ["Rank", "Source", "p-value", "New edges", "Expected", "New node", "Most surprising"]
-    caution = " ".join([*found.notes, "A low p-value is a reason to look, and no proof of harm."])
-    return [tag("p", about), table(headings, rows, [0, 2, 3, 4]), tag("p", caution, class_="aside")]
+    caution = aside(*found.notes, "A low p-value is a reason to look, and no proof of harm.")
+    return [tag("p", about), table(headings, rows, [0, 2, 3, 4]), caution]
 
 
 def _p_value(logarithm: float) -> str:

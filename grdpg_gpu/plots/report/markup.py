@@ -37,6 +37,14 @@ def tag(element: str, *children: Any, **attributes: Any) -> Html:
     return Html(f"<{element}{written}>{join(children)}{end}")
 
 
+def section(key: str, heading: str, *parts: Any) -> Html:
+    return tag("section", tag("h2", heading), *parts, id=key)
+
+
+def aside(*sentences: str) -> Html:
+    return tag("p", " ".join(sentences), class_="aside")
+
+
 def names(nodes: Iterable[Any]) -> Html:
     """Nodes' names, each kept apart from the text around it."""
     texts = (re.sub(f"(?s)^(.{{{_MOST_CHARACTERS}}}).+", r"\1…", str(node)) for node in nodes)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_hex
@@ -17,8 +16,19 @@ from grdpg_gpu.embedding.tables import as_arrow, node_columns
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.plots import charts
 from grdpg_gpu.plots.report import map_data
+from grdpg_gpu.plots.report.analysis import Analysis
 from grdpg_gpu.plots.report.descriptions import MixingDescription, describe_spectrum
-from grdpg_gpu.plots.report.markup import Html, bullets, join, names, picture, table, tag
+from grdpg_gpu.plots.report.markup import (
+    Html,
+    aside,
+    bullets,
+    join,
+    names,
+    picture,
+    section,
+    table,
+    tag,
+)
 from grdpg_gpu.plots.style import GREY, colors
 
 _POLICY = (
@@ -30,20 +40,9 @@ _MOST_PICTURED = 256
 _N_MEMBERS = 3
 
 
-def section(key: str, heading: str, *parts: Any) -> Html:
-    return tag("section", tag("h2", heading), *parts, id=key)
-
-
-def render(
-    title: str,
-    read: Sequence[str],
-    graph: Graph,
-    clustering: Clustering,
-    scree: overview.Scree,
-    more: Sequence[Html] = (),
-    seed: int = 0,
-) -> str:
-    """``read`` is a sentence on the input and then its notes; ``more`` are the last sections."""
+def render(title: str, read: Sequence[str], analysis: Analysis, seed: int = 0) -> str:
+    """``read`` is a sentence on the input and then its notes."""
+    graph, clustering, scree, log_sections = analysis
     nodes = _Nodes(graph, clustering)
     head = [
         tag("meta", charset="utf-8"),
@@ -59,7 +58,7 @@ def render(
         _spectrum(scree),
         _clusters(graph, clustering, nodes, scree.n_signal),
         drawn,
-        *more,
+        *log_sections,
         tag("footer", f"grdpg {__version__}, on {clustering.backend}, with seed {seed}."),
     ]
     page = tag("html", tag("head", *head), tag("body", tag("main", *body), scripts), lang="en")
@@ -101,16 +100,14 @@ def _spectrum(scree: overview.Scree) -> Html:
     words = " ".join(describe_spectrum(scree))
     band = "The band is what the same edges give with random signs, which erase all structure."
     plot = picture(partial(charts.scree, scree), (8.5, 3.7), words)
-    return section("spectrum", "Spectrum", tag("p", words), plot, tag("p", band, class_="aside"))
+    return section("spectrum", "Spectrum", tag("p", words), plot, aside(band))
 
 
 def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int) -> Html:
     k, notes = clustering.n_clusters, list(clustering.notes)
     if k == 1:
         whole = "The graph is not divided: there is one cluster. Ask for more with -k."
-        return section(
-            "clusters", "Clusters", tag("p", whole), tag("p", " ".join(notes), class_="aside")
-        )
+        return section("clusters", "Clusters", tag("p", whole), aside(*notes))
     if k > n_signal < MAX_DIMENSION:
         notes.append(
             f"The spectrum shows fewer than {k:,} clusters, so some may follow chance: even a "
@@ -133,7 +130,7 @@ def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int
     if k <= _MOST_PICTURED:
         draw = partial(charts.block_matrix, mixing)
         parts.append(picture(draw, (5.6, 4.4), "The edges between clusters, over chance"))
-    parts += [table(headings, rows, numeric=(1, 3, 4)), tag("p", " ".join(notes), class_="aside")]
+    parts += [table(headings, rows, numeric=(1, 3, 4)), aside(*notes)]
     return section("clusters", "Clusters", *parts)
 
 
@@ -192,5 +189,5 @@ def _map_section(k: int, d: int, n_kept: int, n_nodes: int) -> Html:
         tag("div", *controls, class_="controls"),
         tag("div", id="matches", role="status"),
         tag("div", tag("div", id="plot"), tag("div", id="tip", hidden=""), class_="frame"),
-        tag("p", about, class_="aside"),
+        aside(about),
     )
