@@ -1,6 +1,10 @@
 """Rules that choose the number of dimensions."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
+from typing import Concatenate
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +27,22 @@ _ABOVE_NOISE = 1.02
 _HELD_OUT = 0.1
 
 
+def _remembered[**P, T](
+    solve: Callable[Concatenate[Graph, P], T],
+) -> Callable[Concatenate[Graph, P], T]:
+    """Keep the last result for as long as its graph lives. Callers must not change it."""
+    results: WeakKeyDictionary[Graph, tuple[object, T]] = WeakKeyDictionary()
+
+    @wraps(solve)
+    def recall(graph: Graph, /, *arguments: P.args, **options: P.kwargs) -> T:
+        last = results.get(graph)
+        if last is None or last[0] != (arguments, options):
+            last = results[graph] = (arguments, options), solve(graph, *arguments, **options)
+        return last[1]
+
+    return recall
+
+
 def choose_dimension(graph: Graph, rule: str, *, seed: int = 0) -> int:
     """Count the dimensions that stand out of the noise: at least 1, at most ``MAX_DIMENSION``."""
     if rule not in RULES:
@@ -33,9 +53,10 @@ def choose_dimension(graph: Graph, rule: str, *, seed: int = 0) -> int:
         return _elbow(graph, seed) if rule == "elbow" else _cross_validated(graph, seed)
 
 
+@_remembered
 def signal(graph: Graph, *, tol: float = _ROUGH, seed: int = 0) -> Spectrum:
     """The pairs of the regularized matrix (with negative weights, A) above the noise edge."""
-    matrix, limit = _telling_matrix(graph), min(MAX_DIMENSION, *graph.adjacency.shape)
+    matrix, limit = signal_matrix(graph), min(MAX_DIMENSION, *graph.adjacency.shape)
     floor = _ABOVE_NOISE * noise_edge(graph, seed=seed)
     for count in (min(20, limit), limit):
         found = spectrum(graph, count, matrix=matrix, tol=tol, floor=floor, seed=seed)
@@ -44,6 +65,7 @@ def signal(graph: Graph, *, tol: float = _ROUGH, seed: int = 0) -> Spectrum:
     return found
 
 
+@_remembered
 def noise_edge(graph: Graph, *, seed: int = 0) -> float:
     """Return the norm of the matrix with a random sign on each edge.
 
@@ -54,7 +76,7 @@ def noise_edge(graph: Graph, *, seed: int = 0) -> float:
     if not graph.n_edges:
         return 0.0
     with backend.working("find the noise edge", 12 * adjacency.n_entries):
-        operator, norms = graph_matrix(graph, _telling_matrix(graph)), []
+        operator, norms = graph_matrix(graph, signal_matrix(graph)), []
         for draw in range(3 if graph.n_entries < 1_000_000 else 1):
             signs = backend.entry_random(
                 adjacency, stream_key(seed, 1, draw), symmetric=graph.symmetric
@@ -75,7 +97,7 @@ def _norm(operator: GraphMatrix, symmetric: bool, seed: int) -> float:
     return estimate_norm(Gram(operator), n_steps // 2 + 2, dtype, key) ** 0.5 * operator.unit
 
 
-def _telling_matrix(graph: Graph) -> str:
+def signal_matrix(graph: Graph) -> str:
     """Hubs give A large eigenvalues that say nothing of the rank; regularizing removes them."""
     return "adjacency" if graph.has_negative_weights else "regularized"
 
@@ -83,7 +105,7 @@ def _telling_matrix(graph: Graph) -> str:
 def _elbow(graph: Graph, seed: int) -> int:
     """Split the leading magnitudes into the two tightest groups (Zhu and Ghodsi)."""
     count = min(32, *graph.adjacency.shape)
-    sizes = abs(spectrum(graph, count, matrix=_telling_matrix(graph), tol=_ROUGH, seed=seed).values)
+    sizes = abs(spectrum(graph, count, matrix=signal_matrix(graph), tol=_ROUGH, seed=seed).values)
     sizes /= sizes[0]
     spreads = [
         sizes[:cut].var() * cut + sizes[cut:].var() * (count - cut) for cut in range(1, count)
@@ -93,7 +115,7 @@ def _elbow(graph: Graph, seed: int) -> int:
 
 def _cross_validated(graph: Graph, seed: int) -> int:
     """Keep eigenvectors of most edges while the rest bear them out (Chen, Roch, Rohe, Yu)."""
-    if _telling_matrix(graph) != "regularized":
+    if signal_matrix(graph) != "regularized":
         raise InputError("dimension='cross-validation' needs positive weights. Use 'noise-edge'.")
     limit = min(MAX_DIMENSION, *graph.adjacency.shape)
     for count in (min(16, limit), limit):

@@ -7,7 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
-from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension, signal
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
@@ -89,7 +89,9 @@ def embed(
     seed, notes = checked_seed(random_state), []
     backend = for_task(backend, "embed", n_components)
     graph = as_share(graph, comm, backend=backend, directed=directed).on(backend)
+    start = None
     if n_components is None:
+        start = signal(graph, seed=seed) if dimension == "noise-edge" else None
         n_components = choose_dimension(graph, dimension, seed=seed)
         notes.append(f"The {dimension} rule chose d = {n_components}.")
         if n_components == MAX_DIMENSION:
@@ -103,6 +105,7 @@ def embed(
         tol=tol,
         dtype=dtype,
         seed=seed,
+        start=start,
     )
     last, following = found.values[-1], found.next_value
     gap = abs(last) - abs(following) if found.order == "magnitude" else last - following

@@ -249,11 +249,9 @@ def _omnibus(
                 f"The omnibus embedding needs an edge, from 1 to {operator.space.n:,} dimensions "
                 f"and a tol from 1e-13 to 1, not {count:,} and {tol}."
             )
-        values, vectors, following, record = eigenpairs(
-            operator, Eigenproblem(count, "magnitude", tol), seed=seed
-        )
-        values = values * operator.unit
+        pairs, record = eigenpairs(operator, Eigenproblem(count, "magnitude", tol), seed=seed)
+        values, following = pairs.values * operator.unit, pairs.next_value * operator.unit
         found = Spectrum(
-            values, vectors, None, following, "magnitude", None, record, "omnibus", tol
+            values, pairs.vectors, None, following, "magnitude", None, record, "omnibus", tol
         )
-        return positions_of(unfolded, found, True, np.dtype(np.float32))[0], values, record
+        return positions_of(unfolded, found, True, np.dtype(np.float32))[0], found.values, record

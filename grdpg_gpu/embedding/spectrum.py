@@ -1,6 +1,7 @@
 """A graph's eigenpairs or singular triplets, on its backend."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
 from grdpg_gpu.embedding.thin import factored
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.solvers.eigen.problem import ORDERS, Eigenproblem
+from grdpg_gpu.solvers.eigen.problem import ORDERS, Eigenpairs, Eigenproblem
 from grdpg_gpu.solvers.eigen.singular import singular_triplets
 from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs, memory_bytes
 
@@ -60,10 +61,12 @@ def spectrum(
     floor: float | None = None,
     dtype: Any = np.float32,
     seed: int = 0,
+    start: Spectrum | None = None,
 ) -> Spectrum:
     """Find the first ``count`` pairs or, with a ``floor``, those of them that exceed it.
 
     Pairs under the floor are never converged, which spares the slow work inside the noise.
+    ``start`` has rough vectors of this matrix or a like one, which shorten the solve.
     """
     if not graph.n_edges:
         raise InputError("The graph has no edges, so there is nothing to embed.")
@@ -74,47 +77,35 @@ def spectrum(
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {order!r}.")
     if order == "smallest" and not graph.symmetric:
         raise InputError("order='smallest' needs an undirected graph.")
-    n_local, advice = (
-        min(space.n_local for space in graph.spaces),
-        graph.layout.solver_advice(count),
-    )
-    need_bytes = memory_bytes(n_local, count, advice, np.dtype(dtype).itemsize)
+    n_local = min(space.n_local for space in graph.spaces)
+    advice, itemsize = graph.layout.solver_advice(count), np.dtype(dtype).itemsize
+    need_bytes = memory_bytes(n_local, count, advice, itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
-        operator = graph_matrix(graph, matrix, tau)
-        order = order or DEFAULT_ORDERS[matrix]
+        operator, order = graph_matrix(graph, matrix, tau), order or DEFAULT_ORDERS[matrix]
         dtype = np.float64 if operator.needs_float64 else np.dtype(dtype).type
-        floor = None if floor is None else floor / operator.unit
-        if graph.symmetric:
-            # A rough tolerance's wide ties would lift positive noise over the floor.
-            tie = 1.0 if floor is None else 2e-3
-            problem = Eigenproblem(count, order, tol, floor, floor or 0, widest_tie=tie)
-            lowest = matrix.endswith("laplacian") and order == "smallest"
-            values, vectors, next_value, record = eigenpairs(
-                operator,
-                problem,
-                dtype=dtype,
-                seed=seed,
-                factored=factored(graph, operator) if lowest else None,
-            )
-            right = None
-        else:
-            found = singular_triplets(operator, count, tol, floor=floor, dtype=dtype, seed=seed)
-            values, vectors, right, next_value, record = found
-        _clear_isolated(graph, values, vectors, right)
-    values, next_value = values * operator.unit, next_value * operator.unit
-    return Spectrum(
-        values, vectors, right, next_value, order, operator.tau, record, matrix, tol, tau is None
-    )
+        problem, unit = Eigenproblem(count, order, tol), operator.unit
+        if floor is not None:  # A rough tolerance's wide ties would lift noise over the floor.
+            problem = replace(problem, floor=floor / unit, sought=floor / unit, widest_tie=2e-3)
+        guesses: Any = None
+        if start and len(start.values) and order == start.order:
+            guesses = start.vectors if graph.symmetric else start.sides
+        options: dict[str, Any] = {"dtype": dtype, "seed": seed, "guesses": guesses}
+        if matrix.endswith("laplacian") and order == "smallest":
+            options["factored"] = factored(graph, operator)
+        solve: Any = eigenpairs if graph.symmetric else singular_triplets
+        pairs, record = solve(operator, problem, **options)
+        _clear_isolated(graph, pairs)
+    values, following = pairs.values * unit, pairs.next_value * unit
+    settings = order, operator.tau, record, matrix, tol, tau is None
+    return Spectrum(values, pairs.vectors, pairs.right_vectors, following, *settings)
 
 
-def _clear_isolated(graph: Graph, values: np.ndarray, left: Array, right: Array | None) -> None:
+def _clear_isolated(graph: Graph, pairs: Eigenpairs) -> None:
     """An isolated node is exactly 0 in each vector of a non-zero value: remove the error."""
     offsets = graph.adjacency.offsets
-    sides = [(left, graph.spaces[0].own(offsets[1:] == offsets[:-1]))]
-    if right is not None and not graph.has_negative_weights:
-        sides.append((right, graph.spaces[1].own(graph.right_degrees == 0)))
-    for vectors, isolated in sides:  # Non-zero values may come first or last.
-        for start, stop in (
-            np.flatnonzero(np.diff(values != 0, prepend=0, append=0)).reshape(-1, 2).tolist()
-        ):
-            vectors[start:stop] *= ~isolated
+    sides = [(pairs.vectors, graph.spaces[0].own(offsets[1:] > offsets[:-1]))]
+    if pairs.right_vectors is not None and not graph.has_negative_weights:
+        sides.append((pairs.right_vectors, graph.spaces[1].own(graph.right_degrees != 0)))
+    runs = np.flatnonzero(np.diff(pairs.values != 0, prepend=0, append=0)).reshape(-1, 2)
+    for (vectors, has_edges), (first, stop) in product(sides, runs.tolist()):
+        vectors[first:stop] *= has_edges

@@ -161,6 +161,7 @@ def _embedding(
         chosen = choose_dimension(graph.with_edges(), "noise-edge", seed=seed)
         k = min(chosen, MOST_BLOCKS)
         notes.append(f"The data chose K = {k}{', the most: there may be more' * (chosen > k)}.")
+        k = k if chosen > k else None  # Left to choose, embed goes on from the vectors that chose.
     found = given or embed(graph, k, matrix="regularized", backend=graph.backend, random_state=seed)
     return found, notes
 

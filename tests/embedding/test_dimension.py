@@ -1,7 +1,12 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import grdpg_gpu as gg
+from grdpg_gpu.embedding.dimension import signal
 from tests.planted import block_graph
 
 RULES = ["noise-edge", "elbow", "cross-validation"]
@@ -38,3 +43,32 @@ def test_the_choice_is_capped_and_says_so():
     embedding = gg.embed(adjacency)
     assert len(embedding.eigenvalues) == 64
     assert any("the most it chooses" in note for note in embedding.notes)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_the_vectors_that_chose_the_dimension_shorten_the_solve(directed):
+    adjacency, _ = block_graph([2000] * 4, MIXED, 30, directed=directed)
+    chosen, given = (gg.embed(adjacency, d, matrix="regularized") for d in (None, 4))
+    assert chosen.convergence.n_products < given.convergence.n_products
+    np.testing.assert_allclose(chosen.eigenvalues, given.eigenvalues, rtol=1e-5)
+
+
+def test_what_those_vectors_lack_is_still_found():
+    """A star has the adjacency's largest eigenvalues, and none of the regularized matrix's."""
+    blocks, star = (
+        block_graph([500] * 4, MIXED, 30)[0],
+        np.pad(np.ones((1, 1600)), ((0, 1600), (1, 0))),
+    )
+    found = gg.embed(sp.block_diag([blocks, sp.csr_array(star + star.T)], "csr"))
+    np.testing.assert_allclose(found.eigenvalues[:2], [40, -40], rtol=1e-5)
+
+
+def test_a_graph_remembers_its_signal_for_as_long_as_it_lives():
+    graph = gg.Graph.from_matrix(block_graph([100] * 4, MIXED, 30)[0])
+    first = signal(graph, seed=1)
+    assert signal(graph, seed=1) is first
+    remembered = weakref.ref(signal(graph, seed=2))
+    assert remembered() not in (None, first)
+    del graph
+    gc.collect()
+    assert remembered() is None

@@ -30,11 +30,13 @@ class CorrectedBlock:
         self._last, self._other, self._source = blocks[0], blocks[1], blocks[2]
         self._image = blocks[1:].reshape(-1).view(dtype).reshape(shape)
 
-    def start_at_random(self) -> None:
-        """The first vector is constant in the block's scaling, so it shows the norm at once."""
+    def start(self, guesses: Array | None = None) -> None:
+        """From random vectors. The first is constant in the block, and shows the norm at once."""
         self._space.fill_random(self.vectors, next(self._state.keys))
         factors = self._operator.node_factors
         self.vectors[0] = 1 if factors is None else 1 / factors
+        if guesses is not None:
+            self.vectors[1 : 1 + len(guesses)] = guesses
         self.restart()
 
     def restart(self) -> None:

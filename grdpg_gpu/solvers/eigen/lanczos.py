@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, SolverAdvice
 from grdpg_gpu.solvers.eigen.filters import Chebyshev, polish
 from grdpg_gpu.solvers.eigen.krylov import Krylov
-from grdpg_gpu.solvers.eigen.problem import Eigenproblem, measure_residuals
+from grdpg_gpu.solvers.eigen.problem import Eigenpairs, Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.eigen.ritz import Ritz, has_surfaced, is_repeated, rivals
 from grdpg_gpu.solvers.operators import Operator, SolverState
 
@@ -21,14 +20,6 @@ _STEPS_BEFORE_FILTER = 15
 _STEEPER_BY = 3  # A new filter discards the basis, so its degree must be this many times the last.
 _EDGE_ANGLE = 1.2  # The filter takes the last wanted value to cosh of this …
 _SPACING_ANGLE = 2.5  # … and spreads the values just behind it by no more than this.
-
-
-class Pairs(NamedTuple):
-    values: np.ndarray
-    vectors: Array
-    residuals: np.ndarray
-    next_value: float  # the best Ritz value left out: no further out than the next eigenvalue
-    width: int  # of the block: at most this many copies of an eigenvalue are sure to be found
 
 
 def basis_size(count: int, width: int) -> int:
@@ -50,7 +41,7 @@ class Lanczos:
         dtype: type,
         advice: SolverAdvice,
         state: SolverState,
-        known: Pairs | None = None,
+        known: Eigenpairs | None = None,
     ) -> None:
         self._operator, self._problem, self._dtype = operator, problem, dtype
         self._advice, self._state = advice, state
@@ -70,7 +61,7 @@ class Lanczos:
         self._n_seen = 0  # the most values that have stood clear above a floor
         self._far = math.inf  # the lowest key of all
 
-    def run(self, guesses: Array | None = None) -> Pairs:
+    def run(self, guesses: Array | None = None) -> Eigenpairs:
         """Iterate until the pairs converge or can improve no more: their residuals say which."""
         basis, state = self._basis, self._state
         basis.start(guesses)
@@ -191,7 +182,7 @@ class Lanczos:
         self._polished_at = self._n_steps
         return n_passes
 
-    def _finish(self, ritz: Ritz, count: int, n_passes: int) -> tuple[Pairs, bool]:
+    def _finish(self, ritz: Ritz, count: int, n_passes: int) -> tuple[Eigenpairs, bool]:
         """Return the pairs, and whether more steps would be in vain."""
         basis, norm, width = self._basis, self._state.norm, self._advice.width
         aside = basis.locked[len(self._known) :]
@@ -215,7 +206,7 @@ class Lanczos:
             estimates = estimates + basis.drift * norm
             rounding = 10 * self._eps * norm * math.sqrt(1 + self._n_steps / 4)
             if (estimates + rounding <= self._problem.targets(values, norm)).all():
-                return Pairs(values, vectors, estimates, next_value, width), True
+                return Eigenpairs(values, vectors, estimates, next_value, width), True
 
         values, residuals = measure_residuals(
             self._operator, vectors, self._known, width, self._state
@@ -227,7 +218,9 @@ class Lanczos:
             self._caution *= float(np.clip(shortfall, 1.3, 10))
         if ((order := self._problem.sort(values)) != np.arange(len(values))).any():
             self._operator.space.backend.combine(np.eye(len(order))[:, order], vectors, vectors)
-        return Pairs(values[order], vectors, residuals[order], next_value, width), not hopeful.any()
+        return Eigenpairs(
+            values[order], vectors, residuals[order], next_value, width
+        ), not hopeful.any()
 
     def _restart(self, ritz: Ritz, count: int) -> None:
         basis = self._basis

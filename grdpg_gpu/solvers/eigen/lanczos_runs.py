@@ -6,17 +6,12 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.solvers.eigen import lanczos
-from grdpg_gpu.solvers.eigen.lanczos import Lanczos, Pairs
-from grdpg_gpu.solvers.eigen.problem import ZERO, Eigenproblem, measure_residuals
+from grdpg_gpu.solvers.eigen.lanczos import Lanczos
+from grdpg_gpu.solvers.eigen.problem import ZERO, Eigenpairs, Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.eigen.ritz import is_repeated
 from grdpg_gpu.solvers.operators import Operator, SolverState
 
 _MAX_WIDTH = 16
-
-
-def unconverged(pairs: Pairs, problem: Eigenproblem, state: SolverState) -> np.ndarray:
-    """Mark the pairs whose residuals are too large."""
-    return ~(pairs.residuals <= problem.targets(pairs.values, state.norm))
 
 
 def iterate(
@@ -25,15 +20,15 @@ def iterate(
     dtype: type,
     state: SolverState,
     guesses: Array | None = None,
-) -> Pairs:
+) -> Eigenpairs:
     """Run Lanczos; while the pairs fall short, go on from them with more precision or more care."""
     aim, advice = problem, operator.solver_advice(problem.count)
     while True:
         pairs = Lanczos(operator, aim, dtype, advice, state).run(guesses)
-        first_run_sufficed = not unconverged(pairs, problem, state).any()
+        first_run_sufficed = not problem.unconverged(pairs, state.norm).any()
         if first_run_sufficed:
             pairs = _add_copies(operator, aim, pairs, state)
-            if not unconverged(pairs, problem, state).any():
+            if not problem.unconverged(pairs, state.norm).any():
                 return pairs
         if state.n_steps >= lanczos.MAX_STEPS:
             return pairs
@@ -47,8 +42,8 @@ def iterate(
 
 
 def _add_copies(
-    operator: Operator, problem: Eigenproblem, pairs: Pairs, state: SolverState
-) -> Pairs:
+    operator: Operator, problem: Eigenproblem, pairs: Eigenpairs, state: SolverState
+) -> Eigenpairs:
     """A block finds no more copies of an eigenvalue than its width. Where it did, look for more."""
     space, latest = operator.space, pairs
     while len(pairs.values) < space.n and state.n_steps < lanczos.MAX_STEPS:
@@ -87,8 +82,8 @@ def _add_copies(
 
 
 def _merge(
-    operator: Operator, problem: Eigenproblem, old: Pairs, new: Pairs, state: SolverState
-) -> Pairs:
+    operator: Operator, problem: Eigenproblem, old: Eigenpairs, new: Eigenpairs, state: SolverState
+) -> Eigenpairs:
     """Return the best pairs in the span of both sets."""
     space, backend = operator.space, operator.space.backend
     vectors = backend.xp.concatenate([old.vectors, new.vectors])
@@ -102,4 +97,4 @@ def _merge(
     next_value = float(values[order[count]]) if count < len(values) else new.next_value
     values, residuals = measure_residuals(operator, vectors[:count], vectors[:0], old.width, state)
     state.count(1, len(image), image.itemsize)
-    return Pairs(values, vectors[:count], residuals, next_value, old.width)
+    return Eigenpairs(values, vectors[:count], residuals, next_value, old.width)

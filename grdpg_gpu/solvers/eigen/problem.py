@@ -1,6 +1,7 @@
-"""Which eigenpairs are wanted, and how accurately."""
+"""Which eigenpairs are wanted, how accurately, and how they are measured."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,17 @@ ZERO = 100 * float(np.finfo(np.float64).eps)
 
 ZERO_RESIDUAL = 1e-10
 """The residual that such an eigenvalue may have, as a share of the norm."""
+
+
+class Eigenpairs(NamedTuple):
+    """What the solver and each of its stages return: eigenpairs, or singular triplets."""
+
+    values: np.ndarray
+    vectors: Array  # (count, n_local), orthonormal; the left ones, if there are right ones
+    residuals: np.ndarray
+    next_value: float  # an estimate of the first value left out, erring away from those kept
+    width: int  # of the block: at most this many copies of an eigenvalue are sure to be found
+    right_vectors: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,9 @@ class Eigenproblem:
     def targets(self, values: np.ndarray, norm: float) -> np.ndarray:
         """The residual that each pair may have."""
         return np.where(abs(values) <= ZERO * norm, ZERO_RESIDUAL * norm, self.tol * abs(values))
+
+    def unconverged(self, pairs: Eigenpairs, norm: float) -> np.ndarray:
+        return ~(pairs.residuals <= self.targets(pairs.values, norm))
 
     def interval(self, value: float, far: float, beyond: float = 1.0) -> tuple[float, float]:
         """Return the center and radius of the values that come after ``value``.

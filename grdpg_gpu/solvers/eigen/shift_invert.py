@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, ProductTerms, SolverAdvice
-from grdpg_gpu.solvers.eigen.lanczos import Pairs
-from grdpg_gpu.solvers.eigen.lanczos_runs import iterate, unconverged
-from grdpg_gpu.solvers.eigen.problem import Eigenproblem, measure_residuals
+from grdpg_gpu.solvers.eigen.lanczos_runs import iterate
+from grdpg_gpu.solvers.eigen.problem import Eigenpairs, Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.operators import PLAIN, Operator, SolverState, Space, add_terms
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ class _Inverse:
 
 def by_inverse(
     operator: Operator, problem: Eigenproblem, factored: Factored, state: SolverState
-) -> Pairs | None:
+) -> Eigenpairs | None:
     """Return the pairs, as accurate as float64 lets them be, or None if the factors do not fit."""
     norm = float(factored.matrix.diagonal().max())
     shift, tol = max(factored.smallest, _LEAST_SHIFT * norm), min(_INNER_TOL, problem.tol)
@@ -66,7 +65,7 @@ def by_inverse(
         pairs, state.norm = _sharpened(operator, inverse, found, state), norm
         pairs.values[: factored.n_zeros] = 0  # A hub's long sum can round by more than counts as 0.
         # Under σ, eigenvalues crowd together in the inverse: come down to them, and try again.
-        short = abs(pairs.values[unconverged(pairs, problem, state)])
+        short = abs(pairs.values[problem.unconverged(pairs, state.norm)])
         if not len(short) or (lower := max(short.min(), _LEAST_SHIFT * norm)) > shift / 4:
             return pairs
         shift = lower
@@ -96,7 +95,9 @@ def _factor(space: Space, matrix: "csc_array", shift: float, norm: float) -> _In
     return _Inverse(space, factors.solve, shift) if exact else None
 
 
-def _sharpened(operator: Operator, inverse: _Inverse, found: Pairs, state: SolverState) -> Pairs:
+def _sharpened(
+    operator: Operator, inverse: _Inverse, found: Eigenpairs, state: SolverState
+) -> Eigenpairs:
     """M magnifies the rough part of a vector's error, which one more solve removes."""
     space, backend, vectors = operator.space, operator.space.backend, found.vectors
     image = backend.xp.empty_like(vectors)

@@ -1,14 +1,13 @@
 """Singular triplets, from the same eigensolver."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from grdpg_gpu.backends.blocks import count_passes
 from grdpg_gpu.backends.protocol import Array, BlockTerms, ProductTerms, SolverAdvice
 from grdpg_gpu.errors import ConvergenceError
-from grdpg_gpu.solvers.eigen.problem import Eigenproblem
+from grdpg_gpu.solvers.eigen.problem import Eigenpairs, Eigenproblem
 from grdpg_gpu.solvers.eigen.solve import Convergence, eigenpairs
 from grdpg_gpu.solvers.operators import (
     PLAIN,
@@ -20,14 +19,6 @@ from grdpg_gpu.solvers.operators import (
 )
 
 _RESOLVED = 1e-5  # Under this share of the largest, a singular value is lost in squaring.
-
-
-class Triplets(NamedTuple):
-    values: np.ndarray
-    left: Array  # Vectors of a zero singular value are zero.
-    right: Array
-    next_value: float
-    convergence: Convergence
 
 
 class Gram:
@@ -77,17 +68,12 @@ class _Dilation:
 
     def __init__(self, matrix: Rectangular) -> None:
         left, right = matrix.space, matrix.right_space
-        self.space = Space(
-            left.backend,
-            left.n + right.n,
-            left.n_local + right.n_local,
-            left.first_row + right.first_row,
-            left.comm,
-        )
-        self.solver_advice, self.bounds = (
+        sizes = left.n + right.n, left.n_local + right.n_local, left.first_row + right.first_row
+        self.space, self.solver_advice = (
+            Space(left.backend, *sizes, left.comm),
             matrix.solver_advice,
-            (-matrix.bounds[1], matrix.bounds[1]),
         )
+        self.bounds = -matrix.bounds[1], matrix.bounds[1]
         self._matrix = matrix
 
     def split(self, x: Array) -> tuple[Array, Array]:
@@ -105,52 +91,48 @@ class _Dilation:
 
 def singular_triplets(
     matrix: Rectangular,
-    count: int,
-    tol: float,
+    problem: Eigenproblem,
     *,
-    floor: float | None = None,
     dtype: type = np.float32,
     seed: int = 0,
-) -> Triplets:
-    """Find the largest ``count`` triplets above ``floor``, with both residuals under tol·σ.
+    guesses: list[Array] | None = None,
+) -> tuple[Eigenpairs, Convergence]:
+    """Find the largest triplets, with both residuals under tol·σ. ``guesses`` has both sides.
 
     With u = Mv / σ, the residual of v on MᵀM is σ times that of the triplet, so the same relative
-    tolerance serves. The dilation takes twice the work, and is kept for tiny singular values.
+    tolerance serves. The dilation takes twice the work, and is kept for tiny singular values. The
+    vectors of a zero singular value are zero.
     """
-    gram, unsquared = Gram(matrix), Eigenproblem(count, "largest", tol, floor, floor or 0)
-    squared = None if floor is None else floor**2
+    gram, problem = Gram(matrix), replace(problem, order="largest")
+    squared = replace(problem, floor=problem.floor and problem.floor**2, sought=problem.sought**2)
     try:
-        found = eigenpairs(
-            gram, Eigenproblem(count, "largest", tol, squared, squared or 0), dtype=dtype, seed=seed
-        )
+        start = guesses[gram.on_right] if guesses else None
+        found, record = eigenpairs(gram, squared, dtype=dtype, seed=seed, guesses=start)
     except ConvergenceError:
-        return _from_dilation(matrix, unsquared, seed, gram.n_passes)
+        return _from_dilation(matrix, problem, seed, gram.n_passes)
     values = np.sqrt(found.values.clip(0))
     if len(values) and values[-1] <= _RESOLVED * values[0]:
-        return _from_dilation(matrix, unsquared, seed, gram.n_passes)
+        return _from_dilation(matrix, problem, seed, gram.n_passes)
     other = gram.other.empty(len(values), found.vectors.dtype)
     if len(values):
         gram.across(found.vectors, other)
         other /= gram.other.backend.asarray(values[:, None], other.dtype)
     left, right = (other, found.vectors) if gram.on_right else (found.vectors, other)
-    record = replace(
-        found.convergence,
-        n_products=2 * found.convergence.n_products + len(values),
-        n_passes=gram.n_passes + count_passes(len(values), other.itemsize),
-    )
-    return Triplets(values, left, right, max(found.next_value, 0) ** 0.5, record)
+    residuals, following = record.residuals * values, max(found.next_value, 0) ** 0.5
+    n_passes = gram.n_passes + count_passes(len(values), other.itemsize)
+    record = replace(record, n_products=2 * record.n_products + len(values), n_passes=n_passes)
+    return Eigenpairs(values, left, residuals, following, found.width, right), record
 
 
 def _from_dilation(
     matrix: Rectangular, problem: Eigenproblem, seed: int, n_passes: int
-) -> Triplets:
-    dilation = _Dilation(matrix)
-    found = eigenpairs(dilation, replace(problem, tol=problem.tol / 2), dtype=np.float64, seed=seed)
-    sides = dilation.split(found.vectors)
-    for space, vectors in zip((matrix.space, matrix.right_space), sides, strict=True):
+) -> tuple[Eigenpairs, Convergence]:
+    dilation, problem = _Dilation(matrix), replace(problem, tol=problem.tol / 2)
+    found, record = eigenpairs(dilation, problem, dtype=np.float64, seed=seed)
+    left, right = dilation.split(found.vectors)
+    for space, vectors in ((matrix.space, left), (matrix.right_space, right)):
         # Beside a tiny σ, some of the vector of −σ mixes in, and the halves differ in length.
         lengths = np.sqrt(space.inner_on_host(vectors, vectors).diagonal())
         vectors /= space.backend.asarray(np.where(found.values > 0, lengths, np.inf)[:, None])
-    n_passes += 2 * (found.convergence.n_passes or 0)
-    record = replace(found.convergence, n_passes=n_passes)
-    return Triplets(found.values, *sides, max(found.next_value, 0), record)
+    found = found._replace(vectors=left, right_vectors=right, next_value=max(found.next_value, 0))
+    return found, replace(record, n_passes=n_passes + 2 * (record.n_passes or 0))

@@ -3,7 +3,6 @@
 import itertools
 import os
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from grdpg_gpu.backends.hashing import stream_key
 from grdpg_gpu.backends.protocol import Array, SolverAdvice
 from grdpg_gpu.errors import ConvergenceError, InputError
 from grdpg_gpu.solvers.eigen import lanczos
-from grdpg_gpu.solvers.eigen.lanczos import Pairs
-from grdpg_gpu.solvers.eigen.lanczos_runs import iterate, unconverged
-from grdpg_gpu.solvers.eigen.problem import ZERO, Eigenproblem, measure_residuals
+from grdpg_gpu.solvers.eigen.lanczos_runs import iterate
+from grdpg_gpu.solvers.eigen.problem import ZERO, Eigenpairs, Eigenproblem
 from grdpg_gpu.solvers.eigen.shift_invert import Factored, by_inverse
 from grdpg_gpu.solvers.eigen.subspace import block_width, subspace_iteration
 from grdpg_gpu.solvers.operators import Operator, SolverState
@@ -23,6 +21,7 @@ DENSE_UP_TO = 1000
 """No larger matrix is ever made dense."""
 
 _FLOAT32_TOL = 5e-5  # long sums in float32 are good to 2e-5
+_GUESSING_TOL = 1e-3  # looser, and good guesses could end a run before it has looked elsewhere
 _LOOSEST_TOL = 1e-2  # looser, and a run may stop before an eigenvalue has come out of the noise
 
 
@@ -43,13 +42,6 @@ class Convergence:
     """Passes over the matrix, each of up to 64 bytes an entry. None if saved by version 0.2.0."""
 
 
-class Eigenpairs(NamedTuple):
-    values: np.ndarray
-    vectors: Array  # (count, n_local), orthonormal
-    next_value: float  # an estimate of the first eigenvalue left out, erring away from those kept
-    convergence: Convergence
-
-
 def eigenpairs(
     operator: Operator,
     problem: Eigenproblem,
@@ -57,11 +49,13 @@ def eigenpairs(
     dtype: type = np.float32,
     seed: int = 0,
     factored: Factored | None = None,
-) -> Eigenpairs:
+    guesses: Array | None = None,
+) -> tuple[Eigenpairs, Convergence]:
     """Find the wanted pairs, each with ‖Mu − λu‖ ≤ tol·|λ|, or raise ``ConvergenceError``.
 
     The work starts in ``dtype`` and moves to float64 if it must. An eigenvalue within rounding of 0
     is returned as 0. ``factored`` offers a shorter way to the smallest of a semidefinite matrix.
+    ``guesses`` are unit vectors near those wanted: they change the time taken, and not the answer.
     """
     space = operator.space
     problem = replace(problem, tol=min(problem.tol, _LOOSEST_TOL))
@@ -73,14 +67,12 @@ def eigenpairs(
             method, pairs = "dense", _dense(operator, problem, state)
         elif factored and (found := by_inverse(operator, problem, factored, state)):
             method, pairs = "shift-invert", found
-        elif problem.tol < _FLOAT32_TOL:
-            method, pairs = "lanczos", iterate(operator, problem, np.float64, state)
         else:
-            method, pairs = _wide_then_lanczos(operator, problem, dtype, state)
+            method, pairs = _iterative(operator, problem, dtype, state, guesses)
 
     values = np.where(abs(pairs.values) <= ZERO * state.norm, 0.0, pairs.values)
     relative = pairs.residuals / np.where(values == 0, np.inf, abs(values))
-    if (short := np.flatnonzero(unconverged(pairs, problem, state))).size:
+    if (short := np.flatnonzero(problem.unconverged(pairs, state.norm))).size:
         at = short[0]
         stalled = state.n_steps < lanczos.MAX_STEPS
         cause = (
@@ -92,11 +84,8 @@ def eigenpairs(
             f"Eigenvalue {at + 1} {cause}: its relative residual is {relative[at]:.1e}, and tol is "
             f"{problem.tol:g}. Try fewer dimensions, a larger tol, or matrix='regularized'."
         )
-    precision = pairs.vectors.dtype.name
-    record = Convergence(
-        relative, state.n_products, state.n_restarts, precision, method, state.n_passes
-    )
-    return Eigenpairs(values, pairs.vectors, pairs.next_value, record)
+    facts = state.n_products, state.n_restarts, pairs.vectors.dtype.name, method, state.n_passes
+    return pairs._replace(values=values), Convergence(relative, *facts)
 
 
 def memory_bytes(n: int, count: int, advice: SolverAdvice, itemsize: int) -> int:
@@ -114,23 +103,31 @@ def _starts_wide(advice: SolverAdvice) -> bool:
     return advice.wide if asked == "auto" else asked == "subspace"
 
 
-def _wide_then_lanczos(
-    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState
-) -> tuple[str, Pairs]:
+def _iterative(
+    operator: Operator,
+    problem: Eigenproblem,
+    dtype: type,
+    state: SolverState,
+    guesses: Array | None,
+) -> tuple[str, Eigenpairs]:
     """Where the device favours it, start wide. Lanczos goes on from whatever that leaves undone."""
-    wide = _starts_wide(operator.solver_advice(problem.count))
-    outcome = subspace_iteration(operator, problem, dtype, state) if wide else None
-    if outcome and outcome.converged:
-        # The residuals that it carries from round to round drift, so they are measured afresh.
-        vectors, width = outcome.vectors, block_width(problem.count)
-        values, residuals = measure_residuals(operator, vectors, vectors[:0], width, state)
-        pairs = Pairs(values, vectors, residuals, outcome.next_value, width)
-        if not unconverged(pairs, problem, state).any():
-            return "subspace", pairs
-    return "lanczos", iterate(operator, problem, dtype, state, outcome.vectors if outcome else None)
+    space, is_tight = operator.space, problem.tol < _FLOAT32_TOL
+    dtype = np.float64 if is_tight else dtype
+    if guesses is not None and problem.tol <= _GUESSING_TOL:
+        # With as much of a random vector in each, what they lack is found as surely as ever.
+        space.fill_random(start := space.empty(len(guesses), dtype), next(state.keys))
+        start *= (3 / space.n) ** 0.5
+        start += guesses
+    else:
+        start = None
+    if _starts_wide(operator.solver_advice(problem.count)) and not is_tight:
+        start = subspace_iteration(operator, problem, dtype, state, start)
+        if isinstance(start, Eigenpairs):
+            return "subspace", start
+    return "lanczos", iterate(operator, problem, dtype, state, start)
 
 
-def _dense(operator: Operator, problem: Eigenproblem, state: SolverState) -> Pairs:
+def _dense(operator: Operator, problem: Eigenproblem, state: SolverState) -> Eigenpairs:
     space, backend = operator.space, operator.space.backend
     image = space.empty(space.n, np.float64)
     operator.apply(space.own(backend.xp.eye(space.n)), image)
@@ -142,4 +139,4 @@ def _dense(operator: Operator, problem: Eigenproblem, state: SolverState) -> Pai
     next_value = float(values[order[count]]) if count < space.n else 0.0
     values, vectors = values[order[:count]], vectors[:, order[:count]]
     residuals = np.linalg.norm(matrix @ vectors - vectors * values, axis=0)
-    return Pairs(values, space.own(backend.asarray(vectors.T)), residuals, next_value, space.n)
+    return Eigenpairs(values, space.own(backend.asarray(vectors.T)), residuals, next_value, space.n)

@@ -14,7 +14,12 @@ import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.solvers.eigen.correction import CorrectedBlock
-from grdpg_gpu.solvers.eigen.problem import ZERO_RESIDUAL, Eigenproblem
+from grdpg_gpu.solvers.eigen.problem import (
+    ZERO_RESIDUAL,
+    Eigenpairs,
+    Eigenproblem,
+    measure_residuals,
+)
 from grdpg_gpu.solvers.eigen.ritz import growth_to_surface, log_chebyshev
 from grdpg_gpu.solvers.operators import Operator, SolverState, block_operator
 
@@ -33,13 +38,6 @@ _MOST_ROUNDS = 30
 _INDEPENDENT = 1e-5  # the least eigenvalue of a correlation matrix that float32 can invert
 
 
-class Outcome(NamedTuple):
-    vectors: Array
-    """The wanted Ritz vectors if ``converged``; otherwise the whole block."""
-    converged: bool
-    next_value: float = 0.0
-
-
 class _RitzPairs(NamedTuple):
     values: np.ndarray  # best first
     residuals: np.ndarray
@@ -54,17 +52,18 @@ def block_width(count: int) -> int:
 
 
 def subspace_iteration(
-    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState
-) -> Outcome | None:
-    """Return None if the problem does not suit the method, or nothing was gained."""
+    operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState, start: Array | None
+) -> Eigenpairs | Array | None:
+    """Return the converged pairs, or else vectors to go on from: ``start``, if none are better."""
     space, width, (low, high) = operator.space, block_width(problem.count), operator.bounds
     # One end of an indefinite spectrum would need a close bound on the other.
     if (problem.order != "magnitude" and low < 0) or 4 * width > space.n:
-        return None
+        return start
     if (products := block_operator(operator, width, dtype)) is None:
-        return None
+        return start
     block = CorrectedBlock(space, products, width, dtype, state)
     origin = high if problem.order == "smallest" else 0.0
+    block.start(start)
     return _Iteration(operator, block, problem, origin, state).run()
 
 
@@ -78,14 +77,13 @@ class _Iteration:
         state: SolverState,
     ) -> None:
         self._space, self._block, self._problem = operator.space, block, problem
-        self._origin, self._state = origin, state
+        self._operator, self._origin, self._state = operator, origin, state
         self._one_sided = operator.bounds[0] >= 0
         self._largest_size = max(abs(end - origin) for end in operator.bounds)
         self._filters: list[tuple[int, float]] = []  # each one's degree and cut
 
-    def run(self) -> Outcome | None:
+    def run(self) -> Eigenpairs | Array | None:
         block, problem, state = self._block, self._problem, self._state
-        block.start_at_random()
         for n_rounds in range(1, _MOST_ROUNDS + 1):
             gram = self._space.inner_on_host(block.stacked, block.stacked)
             if not np.isfinite(gram).all() or (n_rounds == 1 and _is_low_rank(gram)):
@@ -101,12 +99,19 @@ class _Iteration:
             cut = self._cut(ritz, count)
             steps_left = self._steps_left(ritz, count, cut)
             if steps_left == 0 and ritz.independence >= _INDEPENDENT:
-                return Outcome(self._expand(ritz, count), True, float(ritz.values[count]))
+                return self._verified(ritz, count)
             if n_rounds == _MOST_ROUNDS or self._lanczos_is_better(ritz, steps_left):
                 break
             state.report(state.n_steps / (state.n_steps + min(steps_left, _MOST_STEPS_LEFT)))
             self._filter(ritz, max(2, int(min(steps_left, self._safe_degree(ritz, cut)))), cut)
-        return Outcome(self._expand(ritz, len(ritz.values)), False)
+        return self._expand(ritz, len(ritz.values))
+
+    def _verified(self, ritz: _RitzPairs, count: int) -> Eigenpairs | Array:
+        """The residuals that are carried from round to round drift, so they are measured afresh."""
+        vectors, width, state = self._expand(ritz, count), len(ritz.values), self._state
+        values, residuals = measure_residuals(self._operator, vectors, vectors[:0], width, state)
+        pairs = Eigenpairs(values, vectors, residuals, float(ritz.values[count]), width)
+        return vectors if self._problem.unconverged(pairs, state.norm).any() else pairs
 
     def _rayleigh_ritz(self, gram: np.ndarray) -> _RitzPairs:
         shifts = self._block.shifts

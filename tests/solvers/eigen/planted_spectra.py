@@ -40,11 +40,11 @@ class Diagonal:
 
 def check(values, count, advice, order="magnitude", seed=0):
     problem = Eigenproblem(count, order, 1e-4)
-    found = eigenpairs(Diagonal(values, advice), problem, seed=seed)
+    found, record = eigenpairs(Diagonal(values, advice), problem, seed=seed)
     assert_allclose(
         problem.keys(found.values), np.sort(problem.keys(values))[::-1][:count], rtol=3e-4
     )
     residuals = np.linalg.norm(found.vectors * (values - found.values[:, None]), axis=1)
     assert (residuals <= 1e-4 * abs(found.values)).all()
     assert_allclose(found.vectors @ found.vectors.T, np.eye(count), atol=1e-4)
-    return found.convergence
+    return record

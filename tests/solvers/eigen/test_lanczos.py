@@ -38,7 +38,7 @@ def test_outliers_over_noise(outliers, count, advice, order):
 def test_copies_survive_a_change_of_filter(seed):
     path = 1 + np.cos(np.linspace(0, np.pi, 244))
     values = np.concatenate([[2.0] * 5, path, np.linspace(0.5, 1.5, 285)])
-    found = eigenpairs(
+    found, _ = eigenpairs(
         Diagonal(values), Eigenproblem(14, "magnitude", 1e-4), dtype=np.float64, seed=seed
     )
     assert_allclose(found.values, np.sort(values)[::-1][:14], rtol=2e-4)

@@ -45,9 +45,10 @@ def test_eigenpairs_match_dense(backend, solver, copies, count):
     one = block_graph([300 // copies] * 3, RATES, 20)[0]
     matrix = sp.csr_array(sp.block_diag([one] * copies))
     problem = Eigenproblem(count, "magnitude", 1e-4)
-    found = on_ranks(3, lambda comm: eigenpairs(share_of(backend, matrix, comm), problem))
+    results = on_ranks(3, lambda comm: eigenpairs(share_of(backend, matrix, comm), problem))
+    found, records = zip(*results, strict=True)
 
-    assert count > 3 or found[0].convergence.method == solver
+    assert count > 3 or records[0].method == solver
     exact = np.linalg.eigvalsh(matrix.toarray())
     values, vectors = found[0].values, joined(backend, [part.vectors for part in found])
     assert all((part.values == values).all() for part in found)
@@ -60,11 +61,13 @@ def test_eigenpairs_match_dense(backend, solver, copies, count):
 @pytest.mark.parametrize("right_size", [100, 300])
 def test_singular_triplets_match_dense(backend, solver, right_size):
     matrix = block_graph([200] * 3, RATES, 20, right_sizes=[right_size] * 3)[0]
-    found = on_ranks(3, lambda comm: singular_triplets(share_of(backend, matrix, comm), 3, 1e-4))
+    problem = Eigenproblem(3, "largest", 1e-4)
+    results = on_ranks(3, lambda comm: singular_triplets(share_of(backend, matrix, comm), problem))
+    found, records = zip(*results, strict=True)
 
-    assert found[0].convergence.method == solver
+    assert records[0].method == solver
     values = found[0].values
-    left, right = (joined(backend, [part[side] for part in found]) for side in (1, 2))
+    left, right = (joined(backend, [part[side] for part in found]) for side in (1, -1))
     assert_allclose(values, np.linalg.svd(matrix.toarray(), compute_uv=False)[:3], rtol=1e-4)
     assert (np.linalg.norm(matrix @ right - left * values, axis=0) <= 1e-4 * values).all()
     assert (np.linalg.norm(matrix.T @ left - right * values, axis=0) <= 1e-4 * values).all()

@@ -31,7 +31,7 @@ def test_the_correction_applies_a_chebyshev_polynomial_and_keeps_exact_residuals
     values = np.linspace(-2, 1.6, 200)
     operator, state = Diagonal(values), SolverState(iter([1]), print)
     block = CorrectedBlock(operator.space, operator.block_operator(16, float), 16, float, state)
-    block.start_at_random()
+    block.start()
     shifts = np.linspace(1.5, 2, 16)
     block.rotate(np.eye(16), shifts)
     polynomial = np.polynomial.Chebyshev.basis(degree, [center - 1.5, center + 1.5])
@@ -61,8 +61,8 @@ def test_either_end_of_a_semidefinite_matrix(order):
 
 def test_every_copy_is_found_and_the_positive_ones_win_a_tie():
     values = np.concatenate([[3.0] * 5, [-2.0] * 4, [1.9999] * 4, NOISE])
-    found = eigenpairs(Diagonal(values, WIDE), Eigenproblem(10, "magnitude", 1e-4))
-    assert found.convergence.method == "subspace"
+    found, record = eigenpairs(Diagonal(values, WIDE), Eigenproblem(10, "magnitude", 1e-4))
+    assert record.method == "subspace"
     assert_allclose(found.values, [3] * 5 + [1.9999] * 4 + [-2], rtol=1e-5)
 
 
@@ -76,8 +76,8 @@ def test_one_value_behind_thousands_of_copies_is_not_missed(hidden):
 def test_all_values_above_a_floor_and_no_others(outliers, seed):
     values = np.concatenate([outliers, np.tile(NOISE, 4)])
     problem = Eigenproblem(20, "magnitude", 1e-2, 1.02, 1.02, widest_tie=2e-3)
-    found = eigenpairs(Diagonal(values, WIDE), problem, seed=seed)
-    assert found.convergence.method == "subspace"
+    found, record = eigenpairs(Diagonal(values, WIDE), problem, seed=seed)
+    assert record.method == "subspace"
     assert_allclose(found.values, outliers, rtol=1e-2)
 
 
