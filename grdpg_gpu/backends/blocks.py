@@ -5,11 +5,13 @@ width is 16 or a multiple of 32. NumPy has no bfloat16, so one is held as the ``
 upper half of a float32.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Array, BlockTerms, Sparse
+from grdpg_gpu.backends.assembly import transposed
+from grdpg_gpu.backends.protocol import Array, Backend, BlockTerms, Layout, Sparse
 
 BFLOAT16 = np.dtype(np.uint16)
 PASS_BYTES = 64
@@ -64,3 +66,22 @@ class ScaledRows:
             scaled = values if self._unit == 1 else values / self._unit
             self._values[dtype] = scaled.astype(dtype, copy=False)
         return self._values.get(dtype)
+
+
+class RowLayout[Rows](Layout):
+    """Keeps the compressed rows of a matrix and of its transpose, each arranged on first use."""
+
+    arrange: Callable[[Sparse, float], Rows]
+
+    def __init__(
+        self, backend: Backend, matrix: Sparse, *, symmetric: bool, largest: float | None = None
+    ) -> None:
+        super().__init__(matrix, largest)
+        self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
+        self._arranged: dict[bool, Rows] = {}
+
+    def rows(self, transpose: bool) -> Rows:
+        if (transpose := transpose and not self._symmetric) not in self._arranged:
+            matrix = transposed(self._backend, self._matrix) if transpose else self._matrix
+            self._arranged[transpose] = self.arrange(matrix, self.unit)
+        return self._arranged[transpose]

@@ -21,7 +21,7 @@ from grdpg_gpu.clustering.labelling import (
     resolved_points,
 )
 from grdpg_gpu.clustering.refinement import BlockModel
-from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal, signal_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.graph.graph import Graph
@@ -69,7 +69,7 @@ def first_spectrum(graph: Graph, k: int | None, seed: int) -> tuple[Spectrum, in
 def _solved(
     graph: Graph, count: int, seed: int, *, tol: float = _TOL, tau: float | None = None
 ) -> Spectrum:
-    matrix = "adjacency" if graph.has_negative_weights else "regularized"
+    matrix = signal_matrix(graph)
     count = min(count, *graph.adjacency.shape)
     return spectrum(graph, count, matrix=matrix, tau=tau, tol=tol, seed=seed)
 

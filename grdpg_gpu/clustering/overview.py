@@ -7,7 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.clustering.clusters import Clustering
-from grdpg_gpu.embedding.dimension import MAX_DIMENSION, noise_edge, signal
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, noise_edge, signal, signal_matrix
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import spectrum
 from grdpg_gpu.graph.components import component_roots
@@ -30,7 +30,7 @@ class Scree(NamedTuple):
 
 def graph_scree(graph: Graph, seed: int) -> Scree:
     """The values that choose the dimension and, unless the graph is large, a few more."""
-    matrix = "adjacency" if graph.has_negative_weights else "regularized"
+    matrix = signal_matrix(graph)
     values = signal(graph, tol=_TOL, seed=seed).values
     n_signal = len(values)
     more = _N_IN_NOISE if graph.adjacency.n_entries < _LARGE else int(not n_signal)

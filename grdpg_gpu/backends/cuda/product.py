@@ -1,19 +1,16 @@
 """The sparse products on the GPU; ``kernels/product.cu`` and ``blocks.cu`` have the kernels."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import cupy
 import numpy as np
 
-from grdpg_gpu.backends.assembly import transposed
-from grdpg_gpu.backends.blocks import PASS_BYTES, ScaledRows, sum_type
+from grdpg_gpu.backends.blocks import PASS_BYTES, RowLayout, ScaledRows, sum_type
 from grdpg_gpu.backends.cuda.launch import WARP, blocks_for, launch
 from grdpg_gpu.backends.protocol import (
     Array,
-    Backend,
     BlockProduct,
     BlockTerms,
-    Layout,
     ProductTerms,
     SolverAdvice,
     Sparse,
@@ -101,12 +98,8 @@ class DeviceRows(ScaledRows):
         launch("blocks.cu", "finish_long_rows", (out.dtype,), n_blocks, *hubs, *ending)
 
 
-class CudaLayout(Layout):
-    def __init__(
-        self, backend: Backend, matrix: Sparse, *, symmetric: bool, largest: float | None = None
-    ) -> None:
-        super().__init__(matrix, largest)
-        self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
+class CudaLayout(RowLayout[DeviceRows]):
+    arrange = DeviceRows
 
     def solver_advice(self, count: int) -> SolverAdvice:
         overhead = min(1 + _WAIT_ENTRIES / max(self.n_entries, 1), 5)
@@ -114,22 +107,12 @@ class CudaLayout(Layout):
             8 if count <= 6 else 32 if count > 14 and overhead > 2 else 16, overhead, True
         )
 
-    @cached_property
-    def _by_row(self) -> DeviceRows:
-        return DeviceRows(self._matrix, self.unit)
-
-    @cached_property
-    def _by_column(self) -> DeviceRows:
-        if self._symmetric:
-            return self._by_row
-        return DeviceRows(transposed(self._backend, self._matrix), self.unit)
-
     def multiply(
         self, x: Array, out: Array, fused: ProductTerms, *, transpose: bool = False
     ) -> None:
-        rows = self._by_column if transpose else self._by_row
+        rows = self.rows(transpose)
         for group in fused.in_groups(x, out, PASS_BYTES // x.itemsize):
             rows.multiply(*group)
 
     def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
-        return (self._by_column if transpose else self._by_row).block_product(width)
+        return self.rows(transpose).block_product(width)

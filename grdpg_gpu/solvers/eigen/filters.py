@@ -35,11 +35,8 @@ class Chebyshev:
             target = scratch[: len(x)] if (self.degree - step) % 2 else out
             alpha = (1 if older is None else 2) / self.radius
             own = newer if self.center else None
-            operator.apply(
-                newer,
-                target,
-                ProductTerms(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1),
-            )
+            terms = ProductTerms(alpha, own=own, shift=-alpha * self.center, z=older, beta=-1)
+            operator.apply(newer, target, terms)
             older, newer = newer, target
             if self.purge_every and step % self.purge_every == 0 and step < self.degree:
                 for block in (newer, older)[: min(step, 2)]:
@@ -65,27 +62,21 @@ class Chebyshev:
         distance = np.sqrt((self.undo(images) - self.center) ** 2 + self.radius**2 / 2)
         return distance * np.sqrt(size / (size**2 - 1) ** 1.5)
 
-
-def polish(
-    operator: Operator,
-    steep: Chebyshev,
-    vectors: Array,
-    values: np.ndarray,
-    locked: Array,
-    width: int,
-) -> None:
-    """Damp the errors of Ritz vectors, best first, and make them orthonormal again."""
-    space, backend = operator.space, operator.space.backend
-    images, scratch = (space.empty(width, vectors.dtype) for _ in range(2))
-    for first in range(0, len(vectors), width):
-        block = vectors[first : first + width]
-        image = images[: len(block)]
-        steep.apply(operator, block, image, scratch, locked)
-        # The filter is as steep at the other end of its interval: put a root there.
-        operator.apply(image, block)
-        mirrored = 2 * steep.center - values[first : first + len(block)]
-        backend.combine(np.diag(mirrored), image, block, subtract=True)
-    if len(locked):
-        space.remove(locked, vectors)
-    factor = np.linalg.cholesky(space.inner_on_host(vectors, vectors))
-    backend.combine(np.linalg.inv(factor).T, vectors, vectors)
+    def polish(
+        self, operator: Operator, vectors: Array, values: np.ndarray, locked: Array, width: int
+    ) -> None:
+        """Damp the errors of Ritz vectors, best first, and make them orthonormal again."""
+        space, backend = operator.space, operator.space.backend
+        images, scratch = (space.empty(width, vectors.dtype) for _ in range(2))
+        for first in range(0, len(vectors), width):
+            block = vectors[first : first + width]
+            image = images[: len(block)]
+            self.apply(operator, block, image, scratch, locked)
+            # The filter is as steep at the other end of its interval: put a root there.
+            operator.apply(image, block)
+            mirrored = 2 * self.center - values[first : first + len(block)]
+            backend.combine(np.diag(mirrored), image, block, subtract=True)
+        if len(locked):
+            space.remove(locked, vectors)
+        factor = np.linalg.cholesky(space.inner_on_host(vectors, vectors))
+        backend.combine(np.linalg.inv(factor).T, vectors, vectors)

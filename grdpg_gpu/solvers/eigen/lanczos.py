@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, SolverAdvice
-from grdpg_gpu.solvers.eigen.filters import Chebyshev, polish
+from grdpg_gpu.solvers.eigen.filters import Chebyshev
 from grdpg_gpu.solvers.eigen.krylov import Krylov
 from grdpg_gpu.solvers.eigen.problem import Eigenpairs, Eigenproblem, measure_residuals
 from grdpg_gpu.solvers.eigen.ritz import Ritz, has_surfaced, is_repeated, rivals
@@ -188,17 +188,11 @@ class Lanczos:
         aside = basis.locked[len(self._known) :]
         vectors = self._operator.space.empty(len(aside) + count, self._dtype)
         vectors[: len(aside)] = aside
+        latest = vectors[len(aside) :]
         if count:
-            basis.expand(ritz.coordinates[:, :count], vectors[len(aside) :])
+            basis.expand(ritz.coordinates[:, :count], latest)
         for _ in range(n_passes):
-            polish(
-                self._operator,
-                self._filter,
-                vectors[len(aside) :],
-                ritz.values,
-                basis.locked,
-                width,
-            )
+            self._filter.polish(self._operator, latest, ritz.values, basis.locked, width)
             self._state.count(self._filter.degree + 1, count, vectors.itemsize)
         next_value = float(ritz.values[count]) if count < len(ritz.values) else 0.0
         values, estimates = ritz.values[:count], ritz.residuals[:count]

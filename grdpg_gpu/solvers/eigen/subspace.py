@@ -55,29 +55,24 @@ def subspace_iteration(
     operator: Operator, problem: Eigenproblem, dtype: type, state: SolverState, start: Array | None
 ) -> Eigenpairs | Array | None:
     """Return the converged pairs, or else vectors to go on from: ``start``, if none are better."""
-    space, width, (low, high) = operator.space, block_width(problem.count), operator.bounds
+    space, width = operator.space, block_width(problem.count)
     # One end of an indefinite spectrum would need a close bound on the other.
-    if (problem.order != "magnitude" and low < 0) or 4 * width > space.n:
+    if (problem.order != "magnitude" and operator.bounds[0] < 0) or 4 * width > space.n:
         return start
     if (products := block_operator(operator, width, dtype)) is None:
         return start
     block = CorrectedBlock(space, products, width, dtype, state)
-    origin = high if problem.order == "smallest" else 0.0
     block.start(start)
-    return _Iteration(operator, block, problem, origin, state).run()
+    return _Iteration(operator, block, problem, state).run()
 
 
 class _Iteration:
     def __init__(
-        self,
-        operator: Operator,
-        block: CorrectedBlock,
-        problem: Eigenproblem,
-        origin: float,
-        state: SolverState,
+        self, operator: Operator, block: CorrectedBlock, problem: Eigenproblem, state: SolverState
     ) -> None:
         self._space, self._block, self._problem = operator.space, block, problem
-        self._operator, self._origin, self._state = operator, origin, state
+        self._operator, self._state = operator, state
+        self._origin = origin = operator.bounds[1] if problem.order == "smallest" else 0.0
         self._one_sided = operator.bounds[0] >= 0
         self._largest_size = max(abs(end - origin) for end in operator.bounds)
         self._filters: list[tuple[int, float]] = []  # each one's degree and cut

@@ -1,5 +1,7 @@
 """Products with a wide block in bfloat16 on the CPU: a node's values are one cache line."""
 
+from typing import Any
+
 import numpy as np
 
 from grdpg_gpu.backends.blocks import BFLOAT16, ScaledRows, sum_type
@@ -26,19 +28,14 @@ _MOVED_NODES = 64
 
 def multiply_block(rows: ScaledRows, x: Array, out: Array, terms: BlockTerms) -> None:
     matrix, real = rows.matrix, sum_type(out)
-    factors = rows.values_as(real), *terms[:3]
-    blocks = terms[3:]
-    share(
-        _multiply,
-        -(-len(out) // _ROWS_AT_ONCE),
-        matrix.offsets,
-        matrix.columns,
-        *(np.empty(0, real) if factor is None else factor.reshape(-1) for factor in factors),
-        *(np.empty(0, BFLOAT16) if block is None else block.reshape(-1) for block in blocks),
-        x.reshape(-1),
-        out,
-        work=(matrix.n_entries + 4 * len(out)) * out.shape[1] / 16,
+    values, *factors = (
+        np.empty(0, real) if f is None else f.reshape(-1)
+        for f in (rows.values_as(real), *terms[:3])
     )
+    blocks = (np.empty(0, BFLOAT16) if b is None else b.reshape(-1) for b in terms[3:])
+    operands = (matrix.offsets, matrix.columns, values), x.reshape(-1), out, (*factors, *blocks)
+    work = (matrix.n_entries + 4 * len(out)) * out.shape[1] / 16
+    share(_multiply, -(-len(out) // _ROWS_AT_ONCE), *operands, work=work)
 
 
 def round_to_block(vectors: Array, node_factors: Array | None, block: Array) -> None:
@@ -52,21 +49,10 @@ def add_block(block: Array, node_factors: Array | None, scales: Array, vectors: 
 
 
 @kernel
-def _multiply(
-    queue: Array,
-    offsets: Array,
-    columns: Array,
-    values: Array,
-    coefficients: Array,
-    scales: Array,
-    diagonal: Array,
-    own: Array,
-    source: Array,
-    previous: Array,
-    x: Array,
-    out: Array,
-) -> None:
+def _multiply(queue: Array, rows: Any, x: Array, out: Array, terms: Any) -> None:
     """Sixteen vectors at a time: for all but the first, a row's nodes are in the cache."""
+    offsets, columns, values = rows
+    coefficients, scales, diagonal, own, source, previous = terms
     (n_rows, width), zero = out.shape, zeros(values, _LANES)
     last_entry, line = len(columns) - 1, 64 // x.itemsize
     for task in tasks(queue):

@@ -39,16 +39,9 @@ def _keep_nearer(typing: Any, best: Any, label: Any, distance: Any, candidate: A
 
 @kernel
 def _reassign(
-    queue: Array,
-    x: Array,
-    weights: Array,
-    centres: Array,
-    labels: Array,
-    gains: Array,
-    costs: Array,
-    scratch: Array,
-    part_size: int,
+    queue: Array, cloud: Any, centres: Array, outputs: Any, scratch: Array, part_size: int
 ) -> None:
+    (x, weights), (labels, gains, costs) = cloud, outputs
     d, n = x.shape
     n_parts = costs.shape[1]
     for task in tasks(queue):
@@ -110,16 +103,6 @@ class ThreadedPoints(PointOps):
         costs = np.zeros((n_runs, n_parts))
         scratch = np.zeros((costs.size, d + 2, _TILE), np.float32)
         weights = np.empty(0, np.float32) if cloud.weights is None else cloud.weights
-        share(
-            _reassign,
-            costs.size,
-            cloud.coordinates,
-            weights,
-            grouped_centres(centres, 4),
-            labels,
-            gains,
-            costs,
-            scratch,
-            part_size,
-        )
+        inputs = (cloud.coordinates, weights), grouped_centres(centres, 4)
+        share(_reassign, costs.size, *inputs, (labels, gains, costs), scratch, part_size)
         return gains[:, :, 1:].sum(axis=1), costs.sum(axis=1)

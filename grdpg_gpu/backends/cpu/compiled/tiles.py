@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.assembly import transposed
-from grdpg_gpu.backends.blocks import ScaledRows
+from grdpg_gpu.backends.blocks import RowLayout, ScaledRows
 from grdpg_gpu.backends.cpu.compiled.block_product import multiply_block
 from grdpg_gpu.backends.cpu.compiled.jit import broadcast, kernel, load, store, tasks, zeros
 from grdpg_gpu.backends.protocol import (
     Array,
     Backend,
     BlockProduct,
-    Layout,
     ProductTerms,
     SolverAdvice,
     Sparse,
@@ -34,16 +32,19 @@ _PACKED_AT_ONCE = 2**14
 _BAND_BITS = 12
 _BAND_ENTRIES = 2**13
 
+type Tiles = tuple[int, Array, Array, Array]
+"""The bits of a tile's side, where each tile's entries start, their words, and their values."""
 
-class TiledLayout(Layout):
+
+class TiledLayout(RowLayout[ScaledRows]):
+    arrange = ScaledRows
     transpose_is_faster = True
 
     def __init__(
         self, backend: Backend, matrix: Sparse, *, symmetric: bool, largest: float | None = None
     ) -> None:
-        super().__init__(matrix, largest)
+        super().__init__(backend, matrix, symmetric=symmetric, largest=largest)
         n_rows, n_columns = matrix.shape
-        self._backend, self._matrix, self._symmetric = backend, matrix, symmetric
         self._scratch = threading.local()
         # Every strip of tiles reads all of x, so the traffic grows as (n·width)².
         self._widest = 4 if max(matrix.shape) < 1_500_000 else 2
@@ -56,20 +57,12 @@ class TiledLayout(Layout):
         self._words = np.empty(matrix.n_entries, np.uint32)
         values = np.empty(0, np.float32) if matrix.values is None else matrix.values
         self._exact = np.empty_like(values)
-        share(
-            _cut,
-            grid[0],
-            matrix.offsets,
-            matrix.columns,
-            values,
-            self.unit,
-            self._bits,
-            _BAND_BITS if banded else self._bits,
-            self._bounds,
-            self._words,
-            self._exact,
-        )
+        rows, tiles = (matrix.offsets, matrix.columns, values), self._tiles(self._exact)
+        share(_cut, grid[0], rows, self.unit, _BAND_BITS if banded else self._bits, tiles)
         self._values = {self._exact.dtype: self._exact}
+
+    def _tiles(self, values: Array) -> Tiles:
+        return self._bits, self._bounds, self._words, values
 
     @cached_property
     def _long_rows(self) -> np.ndarray:
@@ -103,18 +96,8 @@ class TiledLayout(Layout):
         for group in fused.in_groups(x, out, self._widest):
             self._group(*group, transpose, self._values[x.dtype], long)
 
-    @cached_property
-    def _by_row(self) -> ScaledRows:
-        return ScaledRows(self._matrix, self.unit)
-
-    @cached_property
-    def _by_column(self) -> ScaledRows:
-        if self._symmetric:
-            return self._by_row
-        return ScaledRows(transposed(self._backend, self._matrix), self.unit)
-
     def block_product(self, width: int, *, transpose: bool = False) -> BlockProduct:
-        return partial(multiply_block, self._by_column if transpose else self._by_row)
+        return partial(multiply_block, self.rows(transpose))
 
     def _group(
         self, x: Array, out: Array, fused: ProductTerms, transpose: bool, values: Array, long: Array
@@ -132,41 +115,16 @@ class TiledLayout(Layout):
         )
         own, z = (none if term is None else term for term in (fused.own, fused.z))
         share(_interleave, -(-x.shape[1] // _PACKED_AT_ONCE), x, right, packed, lanes, work=x.size)
-        share(
-            _multiply,
-            -(-out.shape[1] >> self._bits),
-            self._bounds,
-            self._words,
-            values,
-            self._bits,
-            transpose,
-            long,
-            packed,
-            lanes,
-            out,
-            left,
-            diagonal,
-            own,
-            z,
-            np.array([fused.alpha, fused.shift, fused.beta], x.dtype),
-            work=self.n_entries + out.size,
-        )
+        scalars = np.array([fused.alpha, fused.shift, fused.beta], x.dtype)
+        terms, n_strips = (left, diagonal, own, z, scalars), -(-out.shape[1] >> self._bits)
+        operands = self._tiles(values), transpose, long, (packed, lanes), out, terms
+        share(_multiply, n_strips, *operands, work=self.n_entries + out.size)
 
 
 @kernel
-def _cut(
-    queue: Array,
-    offsets: Array,
-    columns: Array,
-    values: Array,
-    unit: float,
-    bits: int,
-    band_bits: int,
-    bounds: Array,
-    words: Array,
-    moved: Array,
-) -> None:
+def _cut(queue: Array, rows: Any, unit: float, band_bits: int, tiles: Tiles) -> None:
     """Sort each strip of rows by band, within the range that it has in the compressed rows."""
+    (offsets, columns, values), (bits, bounds, words, moved) = rows, tiles
     mask, finer = (1 << bits) - 1, bits - band_bits
     cursors = np.empty(bounds.shape[1] << finer, np.uint64)
     # Neighbouring entries count into different cells, so that none waits for the one before.
@@ -210,22 +168,10 @@ def _interleave(queue: Array, x: Array, right: Array, packed: Array, lanes: Any)
 
 @kernel
 def _multiply(
-    queue: Array,
-    bounds: Array,
-    words: Array,
-    values: Array,
-    bits: int,
-    transpose: bool,
-    long: Array,
-    x: Array,
-    lanes: Any,
-    out: Array,
-    left: Array,
-    diagonal: Array,
-    own: Array,
-    z: Array,
-    scalars: Array,
+    queue: Array, tiles: Tiles, transpose: bool, long: Array, packed: Any, out: Array, terms: Any
 ) -> None:
+    (bits, bounds, words, values), (x, lanes) = tiles, packed
+    left, diagonal, own, z, scalars = terms
     width, zero = len(lanes), zeros(x, lanes)
     y = np.empty(width << bits, x.dtype)
     carried = np.empty(width * min(len(long), 1 << bits), x.dtype)
