@@ -176,8 +176,16 @@ def test_clusters_survive_such_weights(backend):
     assert np.mean(gg.cluster(graph).labels == sample.labels) > 0.98
 
 
-def test_an_eigenvalue_lost_in_rounding_is_a_quick_error():
+def test_a_nearly_cut_path_has_its_eigenvalue_to_within_rounding():
     weights = np.ones(2999)
-    weights[1500] = 1e-9
-    with pytest.raises(gg.ConvergenceError, match="too small even for float64"):
-        gg.embed(lattice(3000, weights=lambda _: weights), 2, matrix="laplacian")
+    weights[1499] = 1e-9
+    found = gg.embed(lattice(3000, weights=lambda _: weights), 2, matrix="laplacian")
+    assert_allclose(found.eigenvalues, [0, 1e-9 * 4 / 3000], rtol=0, atol=4e-15)
+
+
+@pytest.mark.parametrize("size", [4, 150])
+def test_nearly_disconnected_cliques_have_theirs(backend, size):
+    adjacency = np.kron(np.eye(2), 1 - np.eye(size))
+    bridge = adjacency[0, size] = adjacency[size, 0] = 1e-12 * size * (size - 1)
+    found = gg.embed(adjacency, 2, matrix="normalized-laplacian", backend=backend)
+    assert_allclose(found.eigenvalues, [0, 2 * bridge / size / (size - 1)], rtol=0, atol=1e-14)

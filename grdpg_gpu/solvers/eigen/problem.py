@@ -16,6 +16,8 @@ ZERO = 100 * float(np.finfo(np.float64).eps)
 ZERO_RESIDUAL = 1e-10
 """The residual that such an eigenvalue may have, as a share of the norm."""
 
+_LEAST_RESIDUAL = 16 * float(np.finfo(np.float64).eps)  # of the norm: a product's own rounding
+
 
 class Eigenpairs(NamedTuple):
     """What the solver and each of its stages return: eigenpairs, or singular triplets."""
@@ -63,7 +65,8 @@ class Eigenproblem:
 
     def targets(self, values: np.ndarray, norm: float) -> np.ndarray:
         """The residual that each pair may have."""
-        return np.where(abs(values) <= ZERO * norm, ZERO_RESIDUAL * norm, self.tol * abs(values))
+        relative = np.maximum(self.tol * abs(values), _LEAST_RESIDUAL * norm)
+        return np.where(abs(values) <= ZERO * norm, ZERO_RESIDUAL * norm, relative)
 
     def unconverged(self, pairs: Eigenpairs, norm: float) -> np.ndarray:
         return ~(pairs.residuals <= self.targets(pairs.values, norm))
