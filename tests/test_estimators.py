@@ -88,7 +88,7 @@ def test_estimators_pickled_by_version_0_2_0_open_whole():
     assert named.is_default_tau and named.tau == pytest.approx(named.graph.degrees.mean())
     assert named.graph.weighted and named.nodes[0] == "n00" and named.convergence.method == "dense"
     assert named.score(["n00"], ["n01"])[0] > 0 and gg.cluster(named, 2).n_clusters == 2
-    assert [change.kind for change in logarithms.graph.weight_changes] == ["log"]
+    assert "log(1 + weight)" in logarithms.graph.notes[-1]
     assert models["bipartite"].embedding_.graph.bipartite
     for name in ("clustering", "mixture"):
         assert agreement(models[name].labels_, np.arange(24) % 2) == 1

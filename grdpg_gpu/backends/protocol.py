@@ -209,7 +209,7 @@ class Tally(ABC):
 
     @abstractmethod
     def totals(self) -> tuple[np.ndarray, ...]:
-        """Rows, columns, first and last times, counts and weights."""
+        """Rows, columns, first and last times, counts, weights and periods."""
 
 
 class Backend(ABC):

@@ -69,9 +69,9 @@ def anomalies(
     if bounds and (tests.randomized or tests.combiner not in BOUNDS):
         raise InputError(f"--bounds needs --mid-p, and one of the combiners {', '.join(BOUNDS)}.")
     outputs.check([*inputs.files(), *([truth] if truth else [])], new_edges=new_edges)
-    hosts = read_hosts(truth, inputs.encoding) if truth else None
+    hosts = read_hosts(truth) if truth else None
     log = read_log(inputs.edges, split, inputs.options())
-    asked: Any = vars(tests) | {"backend": inputs.backend, "date_order": inputs.date_order}
+    asked: Any = vars(tests) | {"backend": inputs.backend}
     result = gg.anomalies(log, split, random_state=seed, **asked)
     summary = _summary(log, result)
     if hosts is not None:

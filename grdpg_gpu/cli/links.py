@@ -43,8 +43,7 @@ def links(
     inputs: Inputs,
 ) -> None:
     """Predict new edges: source,target,score."""
-    from grdpg_gpu.readers.events import as_log
-    from grdpg_gpu.readers.lists import read_pairs
+    from grdpg_gpu.readers.inputs import as_log
 
     if [top, pairs, split].count(None) != 2:
         raise InputError("Give one of --top N, --pairs FILE and --split TIME.")
@@ -52,17 +51,16 @@ def links(
         raise InputError("--roc needs --split.")
     outputs.check([*inputs.files(), *([pairs] if pairs else [])], roc=roc)
     if untimed and inputs.log_options():
-        raise InputError("--untimed does not go with --time, --since, --until or --format.")
+        raise InputError(f"--untimed does not go with {inputs.log_options()[0]}.")
     inputs = inputs.for_task("links" if method != "grdpg" else "embed", n_components)
     if saved := inputs.saved():
         log: Any = saved.graph
     else:
         log = inputs.read() if untimed else as_log(inputs.edges, split=split, **inputs.options())
-    known = log.nodes, log.right_nodes if log.bipartite else log.nodes
     result = gg.links(
         saved or log,
         top=top,
-        pairs=read_pairs(pairs, inputs.encoding, known) if pairs else None,
+        pairs=pairs,
         split=split,
         method=method,
         n_components=n_components,
@@ -70,8 +68,6 @@ def links(
         k=k,
         backend=inputs.backend,
         random_state=seed,
-        date_order=inputs.date_order,
-        symmetrize=inputs.symmetrize,
     )
     summary = summarize(log, result.backend).add(
         f"Scored {counted(len(result.scores), 'pair')} by the {result.method} method on "

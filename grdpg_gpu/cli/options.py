@@ -59,7 +59,7 @@ class Inputs:
     ]
     directed: Annotated[
         bool | None,
-        _input("--directed/--undirected", help="Left out, as the format declares, or undirected."),
+        _input("--directed/--undirected", help="Left out, as the format or the command has it."),
     ] = None
     bipartite: Annotated[
         bool, _input("--bipartite", help="Sources and targets are two sets of nodes.")
@@ -74,23 +74,38 @@ class Inputs:
     target: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
     weight: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
     unweighted: Annotated[bool, _input("--unweighted", help="Ignore any weights.")] = False
+    skip_missing: Annotated[
+        bool | None, _input(help=r"Drop rows that lack a value, or take -, NULL and \N as names.")
+    ] = None
+    format: Annotated[
+        str | None,
+        _input(metavar="NAME", help="Such as matrix, table, json, metis, zeek or lanl-auth."),
+    ] = None
+    sheet: Annotated[str | None, _input(metavar="NAME", help="Of a workbook.")] = None
     header: Annotated[
         bool | None, _input("--header/--no-header", help="Whether the first row is a header.")
     ] = None
     delimiter: Annotated[
-        str | None, _input(metavar="CHAR", help=r"Between cells; \t for a tab.")
+        str | None, _input(metavar="TEXT", help=r"Between cells; \t for a tab.")
     ] = None
+    quotes: Annotated[bool | None, _input(help='Whether " quotes a cell.')] = None
     decimal: Annotated[Literal[".", ","] | None, _input(help="The decimal mark.")] = None
     encoding: Annotated[str, _input(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
     time: Annotated[str | None, _input(metavar="COLUMN", help="As --source.")] = None
+    time_format: Annotated[
+        str | None,
+        _input(metavar="PATTERN", help="As strptime takes, or s, ms, us, ns, excel or number."),
+    ] = None
     since: Annotated[str | None, _input(metavar="TIME", help="Keep events from then on.")] = None
     until: Annotated[str | None, _input(metavar="TIME", help="Keep events before then.")] = None
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, _input(help="How to read a date such as 01/02/2024.")
     ] = None
-    format: Annotated[
-        Literal["lanl-auth", "lanl-flows", "lanl-netflow", "lanl-redteam", "zeek"] | None,
-        _input(metavar="NAME", help="lanl-auth, lanl-flows, lanl-netflow, lanl-redteam or zeek."),
+    outcome: Annotated[
+        str | None, _input(metavar="COLUMN", help="Tells a log's successes from its failures.")
+    ] = None
+    label: Annotated[
+        str | None, _input(metavar="COLUMN", help="Says what each event of a log is known to be.")
     ] = None
     backend: Backend = "auto"
 
@@ -140,21 +155,13 @@ class Inputs:
 
     def log_options(self) -> list[str]:
         """Those in use that have EDGES read as a log of events."""
-        names = ("time", "since", "until", "format")
-        return [f"--{name}" for name in names if getattr(self, name) is not None]
+        names = ("time", "time_format", "date_order", "since", "until")
+        return [f"--{name.replace('_', '-')}" for name in names if getattr(self, name) is not None]
 
     def read(self, comm: Any = None) -> "Graph":
         from grdpg_gpu.readers.inputs import read_graph
-        from grdpg_gpu.readers.options import ReadOptions
 
-        if self.log_options():
-            from grdpg_gpu.readers.events import read_events
-
-            events = read_events(self.edges, **self.options())
-            return events.to_graph(symmetrize=self.symmetrize, backend=self.backend)
-        known = ReadOptions.__annotations__
-        options = {k: v for k, v in self.options(comm).items() if k in known}
-        return read_graph(self.edges, comm=comm, **options)
+        return read_graph(self.edges, comm=comm, **self.options(comm))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +173,7 @@ class Outputs:
             "--output",
             metavar="FILE",
             readable=False,
-            help="CSV or Parquet, by suffix. Left out, CSV goes to standard output.",
+            help="CSV, Parquet or JSON lines, by suffix. Left out, CSV goes to standard output.",
         ),
     ] = None
     json: Json = False

@@ -1,6 +1,7 @@
 """Writes results, whole or not at all."""
 
 import importlib
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,11 +22,13 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.parallel.threads import ordered_map
 from grdpg_gpu.readers.files import COMPRESSED, STANDARD_CODECS, STANDARD_INPUT, format_suffix
-from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES
+from grdpg_gpu.readers.formats.parquet import PARQUET_SUFFIXES
 from grdpg_gpu.readers.text.delimited import FORMULA
 
 type Writer = Callable[[IO[bytes]], object]
 
+_DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
 _BATCH_CELLS = 1 << 18
 # gzip's own defaults are several times slower, and stamp the time into the file.
 _CODEC_OPTIONS: dict[str, Any] = {"gzip": {"compresslevel": 6, "mtime": 0}}
@@ -33,9 +36,12 @@ _CODEC_OPTIONS: dict[str, Any] = {"gzip": {"compresslevel": 6, "mtime": 0}}
 
 def check_table_path(path: Path, inputs: Sequence[Path]) -> None:
     suffix, last = format_suffix(path), path.suffix.lower()
-    compressible = last in STANDARD_CODECS and suffix not in PARQUET_SUFFIXES
-    if suffix in OTHER_SUFFIXES or (last in COMPRESSED and not compressible):
-        raise InputError(f"Cannot write {path}: name it .csv, .tsv, .csv.gz or .parquet.")
+    is_text = suffix in (*_DELIMITERS, *_JSON_SUFFIXES)
+    is_known = (
+        (is_text and last in STANDARD_CODECS) if last in COMPRESSED else is_text or is_parquet(path)
+    )
+    if not (is_known or path.is_dir() or atomic.is_stream(path)):
+        raise InputError(f"Cannot write {path}: name it .csv, .tsv, .jsonl, .csv.gz or .parquet.")
     check_path(path, inputs)
 
 
@@ -79,12 +85,15 @@ def table_writer(
     path: Path | None,
     metadata: dict[str, bytes] | None = None,
 ) -> Writer:
-    """Writes the parts of a table of about ``n_rows``, as CSV or Parquet by the path's suffix."""
+    """Writes the parts of a table of about ``n_rows``, in the format of the path's suffix."""
     if is_parquet(path):
         return partial(write_row_groups, parts, metadata=metadata or {})
     codec = STANDARD_CODECS.get(path.suffix.lower()) if path else None
-    delimiter = "\t" if path and format_suffix(path) == ".tsv" else ","
-    return partial(_write_csv, parts, n_rows, delimiter, codec)
+    suffix = format_suffix(path) if path else ""
+    encode = (
+        _json_lines if suffix in _JSON_SUFFIXES else partial(_csv, _DELIMITERS.get(suffix, ","))
+    )
+    return partial(_write_text, parts, n_rows, encode, codec)
 
 
 def whole_table(
@@ -93,25 +102,54 @@ def whole_table(
     return table_writer([columns], length(columns), path, metadata)
 
 
-def _write_csv(
-    parts: Iterable[Columns], n_rows: float, delimiter: str, codec: str | None, stream: IO[bytes]
+def _csv(
+    delimiter: str, columns: dict[str, pa.Array], is_first: bool, on_screen: bool
+) -> pa.Buffer:
+    arrays = [_as_text(a, on_screen) if a.type == arrow.TEXT else a for a in columns.values()]
+    # Arrow quotes every name or none.
+    awkward = f'["\r\n{delimiter}]|^[#%]'
+    quoted = any(a.type == arrow.TEXT and _has(a, awkward) for a in arrays)
+    style = pv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
+    )
+    sink = pa.BufferOutputStream()
+    sink.write(f"{delimiter.join(columns)}\n".encode() * is_first)
+    pv.write_csv(pa.Table.from_arrays(arrays, list(columns)), sink, style)
+    return sink.getvalue()
+
+
+def _json_lines(columns: dict[str, pa.Array], is_first: bool, on_screen: bool) -> pa.Buffer:
+    """An object for each row. JSON has no NaN or infinity, so those are null."""
+    keys = [f"{', ' if at else '{'}{json.dumps(name)}: " for at, name in enumerate(columns)]
+    *starts, end, quote, null, nothing = arrow.from_texts([*keys, "}\n", '"', "null", ""])
+    pieces = []
+    for start, column in zip(starts, map(arrow.plain, columns.values()), strict=True):
+        text = column.cast(arrow.TEXT)
+        if pa.types.is_floating(column.type):
+            text = pc.if_else(pc.is_finite(column), text, null)
+        elif pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+            pass
+        elif _has(text, rf'["\\\x00-\x1f]|{terminal.CONTROLS}'):
+            text = arrow.from_texts(list(map(json.dumps, text.to_pylist())))
+        else:
+            text = pc.binary_join_element_wise(quote, text, quote, nothing)
+        pieces += [start, pc.coalesce(text, null)]
+    offsets, data = arrow.to_bytes(pc.binary_join_element_wise(*pieces, end, nothing))
+    return pa.py_buffer(data[offsets[0] : offsets[-1]])
+
+
+def _write_text(
+    parts: Iterable[Columns],
+    n_rows: float,
+    to_text: Callable[[dict[str, pa.Array], bool, bool], pa.Buffer],
+    codec: str | None,
+    stream: IO[bytes],
 ) -> None:
     on_screen = stream.isatty()
 
     def encode(job: tuple[int, Columns]) -> tuple[Any, int]:
         number, columns = job
-        arrays = [as_arrow(column) for column in columns.values()]
-        arrays = [_as_text(a, on_screen) if a.type == arrow.TEXT else a for a in arrays]
-        # Arrow quotes every name or none.
-        awkward = f'["\r\n{delimiter}]|^[#%]'
-        quoted = any(a.type == arrow.TEXT and _has(a, awkward) for a in arrays)
-        style = pv.WriteOptions(
-            include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
-        )
-        sink = pa.BufferOutputStream()
-        sink.write(b"" if number else f"{delimiter.join(columns)}\n".encode())
-        pv.write_csv(pa.Table.from_arrays(arrays, list(columns)), sink, style)
-        text = sink.getvalue()
+        text = to_text({name: as_arrow(x) for name, x in columns.items()}, not number, on_screen)
         if codec:  # Compressed streams may be joined end to end.
             compress = importlib.import_module(codec).compress
             text = compress(text.to_pybytes(), **_CODEC_OPTIONS.get(codec, {}))

@@ -22,17 +22,12 @@ def place(
     inputs: Inputs,
 ) -> None:
     """Place new nodes in a saved embedding, by their edges to known ones: node,x1,…,xd."""
-    from dataclasses import replace
-
     from grdpg_gpu.embedding.tables import length, position_columns
-    from grdpg_gpu.embedding.transform import direction_options
+    from grdpg_gpu.embedding.transform import read_new_edges
 
     outputs.check([saved, *inputs.files()])
     embedding = gg.load(saved, backend=inputs.backend)
-    known = embedding.graph
-    direction = direction_options(known, inputs.directed, inputs.bipartite)
-    unweighted = inputs.unweighted or (not known.weighted and inputs.weight is None)
-    new = replace(inputs, **direction, unweighted=unweighted).read()
+    new = read_new_edges(embedding.graph, inputs.edges, inputs.options())
     placed = embedding.transform(new)
     n_placed = length(columns := position_columns(placed))
     summary = Summary().add_graph(new).add_embedding(embedding)

@@ -64,9 +64,9 @@ def _title(path: Path) -> str:
 
 def _read(inputs: Inputs, split: str | None) -> Any:
     """``Events`` if there are times. A column of times that nobody asked for may be unreadable."""
-    from grdpg_gpu.readers.events import as_log
+    from grdpg_gpu.readers.inputs import as_log
 
-    asked = split or inputs.log_options() or inputs.date_order
+    asked = split or inputs.log_options()
     try:
         log = as_log(inputs.edges, split=split, **inputs.options())
     except InputError as error:

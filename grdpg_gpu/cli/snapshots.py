@@ -28,10 +28,16 @@ def snapshots(
 ) -> None:
     """Write each node's position in each window of a log: node,start,moved,x1,…,xd."""
     outputs.check(inputs.files())
-    options = inputs.options()
-    log = gg.read_events(inputs.edges, window=window, **options)
+    log = gg.read_events(inputs.edges, window=window, **inputs.options())
     result = gg.embed_snapshots(
-        log, n_components, window=window, method=method, side=side, random_state=seed, **options
+        log,
+        n_components,
+        window=window,
+        method=method,
+        side=side,
+        random_state=seed,
+        since=inputs.since,
+        backend=inputs.backend,
     )
     n_windows, n_nodes, d = result.positions.shape
     starts = time_column(result.starts, log).repeat(n_nodes)

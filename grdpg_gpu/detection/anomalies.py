@@ -16,7 +16,7 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers.events import read_events
-from grdpg_gpu.readers.text.times import Time
+from grdpg_gpu.readers.options import Time
 from grdpg_gpu.statistics.p_values import BOUNDS, combine, mid_p_bound
 
 MODELS = ("embedding", "plain", "dirichlet")
@@ -138,7 +138,7 @@ def anomalies(
     chosen = get_backend(backend, len(whole)) if model == "dirichlet" else whole.backend
     random = np.random.default_rng([random_state, 4]) if randomized else None
     with chosen.working("rank the hosts"):
-        time = whole.split_time(split, options.get("date_order"))
+        time = whole.split_time(split)
         training = whole.cut(time)[0]
         is_new = ~training.backend.to_host(training.seen[0])
         if model == "embedding":
@@ -184,10 +184,7 @@ def check_tests(model: str, combiner: str, n_components: int | None, **tests: An
 
 def read_log(events: Any, split: Time, options: dict[str, Any]) -> Events:
     """A log is directed unless the options say otherwise."""
-    undecided = options.get("directed") is None and not options.get("symmetrize")
-    return read_events(
-        events, split=split, **(options | {"directed": True} if undecided else options)
-    )
+    return read_events(events, split=split, default_directed=True, **options)
 
 
 def _dirichlet(

@@ -18,7 +18,8 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.pair_set import PairSet
-from grdpg_gpu.readers.text.times import Time, split_share, to_time
+from grdpg_gpu.readers.options import Time
+from grdpg_gpu.readers.periods import split_share, time_in
 
 _ROUGH = 1e-2  # Scores are noisier than this.
 
@@ -88,13 +89,13 @@ class History:
         n_first = int(self.times.searchsorted(self.times[:1], "right")[0])
         return float(self.times[min(max(round(share * len(self)), n_first), len(self) - 1)])
 
-    def split_time(self, split: Time, date_order: str | None = None) -> float:
+    def split_time(self, split: Time) -> float:
         """Turn a user's split, a time or a percentage, into a time with pairs before it."""
         log = self.origin
         if (share := split_share(split)) is not None:
             time = self.time_at(share)
         elif isinstance(log, Events):
-            time = to_time(split, "--split", date_order)
+            time = time_in(log, split, "--split")
         else:
             raise InputError(
                 "These edges have no times. Name their column with --time, or hold out edges at "

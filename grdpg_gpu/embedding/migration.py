@@ -4,6 +4,7 @@ That version kept two facts only by implication, and they are recovered here.
 """
 
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,9 +37,11 @@ def from_pickle(fields: dict[str, Any]) -> dict[str, Any]:
     old = fields["graph"]
     kept = ("backend", "n_edges", "directed", "bipartite", "n_loops", "notes", "names")
     weights = old.adjacency.values
-    return from_version_1(
+    fields = from_version_1(
         fields,
         **{name: getattr(old, name) for name in kept},
         host_degrees=old.host_degrees,
         typical_weight=None if weights is None else float(weights[0]),
     )
+    # It took new weights as they were given, and a stored model must go on giving what it gave.
+    return fields | {"graph": replace(fields["graph"], weight_changes=())}

@@ -13,6 +13,8 @@ from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.metadata import WeightChange
 from grdpg_gpu.readers.inputs import as_graph
 
+_MOST_QUANTILES = 4096
+
 
 def largest_component(graph: Any) -> Graph:
     """Keep the connected component with the most nodes, the first of equals. Names are kept.
@@ -74,7 +76,12 @@ def pass_to_ranks(graph: Any) -> Graph:
         bounds = xp.append(xp.flatnonzero(is_first), len(values))
         shared = (bounds[:-1] + bounds[1:] + 1) / (2 * len(values) + 2)
         ranks[order] = shared[xp.cumsum(is_first) - 1]
-    return _with_weights(graph, ranks, WeightChange("ranks"), "their ranks")
+        # New weights are ranked among all the distinct ones, or among evenly spaced quantiles.
+        at = xp.arange(len(shared))
+        if len(shared) > _MOST_QUANTILES:
+            at = shared.searchsorted(xp.linspace(0, 1, _MOST_QUANTILES)).clip(0, len(shared) - 1)
+        table = graph.backend.to_host(xp.concatenate([ordered[bounds[at]], shared[at]]))
+    return _with_weights(graph, ranks, WeightChange("ranks", tuple(table.tolist())))
 
 
 def log_weights(graph: Any) -> Graph:
@@ -83,13 +90,15 @@ def log_weights(graph: Any) -> Graph:
     A graph without weights is returned as it is.
     """
     graph = as_graph(graph)
-    xp, values = graph.backend.xp, graph.adjacency.values
-    if values is None:
-        return graph
-    with graph.backend.working("take logarithms of the weights", 3 * values.nbytes):
-        signed = graph.has_negative_weights
-        logs = xp.sign(values) * xp.log1p(abs(values)) if signed else xp.log1p(values)
-        return _with_weights(graph, logs, WeightChange("log"), "log(1 + weight)")
+    return reweighted(graph, WeightChange("log")) if graph.weighted else graph
+
+
+def reweighted(graph: Graph, change: WeightChange) -> Graph:
+    """Change the weights, and record it so that ``transform`` can do the same to new edges."""
+    xp, matrix = graph.backend.xp, graph.adjacency
+    with graph.backend.working("change the weights", 24 * matrix.n_entries):
+        weights = xp.ones(matrix.n_entries) if matrix.values is None else matrix.values
+        return _with_weights(graph, change.apply(xp, weights), change)
 
 
 def augment_diagonal(graph: Any) -> Graph:
@@ -128,7 +137,9 @@ def augment_diagonal(graph: Any) -> Graph:
         return _with_entries(graph, augmented.converted(backend.asarray), note)
 
 
-def _with_weights(graph: Graph, values: Array, change: WeightChange, name: str) -> Graph:
+def _with_weights(graph: Graph, values: Array, change: WeightChange) -> Graph:
+    names = {"log": "log(1 + weight)", "ranks": "their ranks"}
+    name = names.get(change.kind) or f"their power of {change.parameters[0]:.2g}"
     note = f"Replaced the weights by {name}."
     adjacency, changes = replace(graph.adjacency, values=values), (*graph.weight_changes, change)
     return replace(graph, adjacency=adjacency, weight_changes=changes, notes=(*graph.notes, note))

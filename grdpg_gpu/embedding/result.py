@@ -94,7 +94,8 @@ class Embedding(Tabular):
             For a matrix and a directed or bipartite graph: whether the rows are new
             ``"source"`` or new ``"target"`` nodes.
         options
-            Those of ``read_graph``. If the embedded graph had no weights, none are read.
+            Those of ``read_graph``. Weights are read from the column that the embedded ones came
+            from, if any, and changed as those were.
 
         Examples
         --------
@@ -104,8 +105,7 @@ class Embedding(Tabular):
         >>> np.allclose(leaf.positions, star.positions[1])
         True
         """
-        defaults = {} if self.graph.weighted else {"weight": False}
-        return place(self, new_edges, side, defaults | options)
+        return place(self, new_edges, side, options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table of ``to_frame`` as Parquet, with what ``load`` needs in its metadata.

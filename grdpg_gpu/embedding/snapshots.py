@@ -148,10 +148,10 @@ def _of_log(
 ) -> tuple[Events, np.ndarray, np.ndarray]:
     """Each window's entries as records, the window of each from 0, and when each window starts."""
     from grdpg_gpu.readers.events import read_events
-    from grdpg_gpu.readers.text.times import Periods
+    from grdpg_gpu.readers.periods import Cuts, Periods, clock_of
 
     events = read_events(log, window=window, **options)
-    periods = Periods.of(options.get("since"), None, None, window, options.get("date_order"))
+    periods = Periods.of(Cuts(options.get("since"), window=window), clock_of(events))
     first, last = periods.number(np.array(events.span)).tolist()
     _check_size(last - first + 1, events)
     windows = periods.number(events.records.first)
@@ -168,7 +168,7 @@ def _of_log(
             records.columns + windows * n,
             records.weights if events.weighted else None,
             np.arange(n * len(starts)),
-            symmetrize=options.get("symmetrize"),
+            symmetrize=events.symmetrize,
             backend="cpu",
         )
         .to_scipy()

@@ -23,12 +23,19 @@ from grdpg_gpu.embedding.migration import from_version_1
 from grdpg_gpu.embedding.tables import position_columns, write_parquet
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.metadata import GraphMetadata, Reading, Skipped, WeightChange
 from grdpg_gpu.readers.files import size_bytes
-from grdpg_gpu.readers.paths import PARQUET_SUFFIXES
-from grdpg_gpu.readers.tables import EMBEDDING_KEY, checked_parquet, refusing_bad_parquet
+from grdpg_gpu.readers.formats.parquet import (
+    EMBEDDING_KEY,
+    PARQUET_SUFFIXES,
+    checked_parquet,
+    refusing_bad_parquet,
+)
 from grdpg_gpu.solvers.eigen.solve import Convergence
 
-VERSION = 1
+VERSION = 2
+SETTINGS = ("matrix", "order", "scaled", "tau", "is_default_tau", "tol")
+"""The fields of an ``Embedding`` that are saved as they are. One that is absent has its default."""
 _DEGREES_KEY = "grdpg.degrees.{}"
 _HEADER_CHECKSUM_KEY = "grdpg.crc32"  # Parquet has none for its footer. Older files lack this.
 _GRAPH_FACTS = ("n_edges", "directed", "bipartite", "n_loops", "typical_weight", "notes")
@@ -53,14 +60,14 @@ def metadata_of(embedding: Any) -> dict[str, bytes]:
     header = {
         "version": VERSION,
         "eigenvalues": embedding.eigenvalues.tolist(),
-        "matrix": embedding.matrix,
-        "order": embedding.order,
-        "scaled": bool(embedding.scaled),
-        "tau": embedding.tau,
-        "tol": embedding.tol,
+        **{name: getattr(embedding, name) for name in SETTINGS},
         "notes": embedding.notes,
         "convergence": asdict(record),
-        "graph": {name: getattr(graph, name) for name in _GRAPH_FACTS},
+        "graph": {name: getattr(graph, name) for name in _GRAPH_FACTS}
+        | {
+            "reading": asdict(graph.reading),
+            "weight_changes": [*map(asdict, graph.weight_changes)],
+        },
         "sides": [{"n_nodes": len(side), "integers": side.dtype.kind in "iu"} for side in sides],
         "degree_pieces": len(pieces),
         "checksum": _checksum(on_host(embedding.positions[:, 0]), packed),
@@ -98,7 +105,7 @@ def read_fields(path: str | os.PathLike[str], backend: str | Backend) -> dict[st
     chosen = get_backend(backend, len(table))
     try:
         header = json.loads(encoded := metadata[EMBEDDING_KEY.encode()])
-        if (version := header["version"]) == VERSION:
+        if (version := header["version"]) in range(1, VERSION + 1):
             checksum = zlib.crc32(encoded)
             if int(metadata.get(_HEADER_CHECKSUM_KEY.encode(), checksum)) != checksum:
                 raise ValueError("its settings do not match their checksum")
@@ -108,7 +115,7 @@ def read_fields(path: str | os.PathLike[str], backend: str | Backend) -> dict[st
             f"{path} was damaged or edited after it was saved ({error}). Embed the graph again."
         ) from None
     raise InputError(
-        f"{path} has format version {version!r}, and this grdpg-gpu reads version {VERSION}. "
+        f"{path} has format version {version!r}, and this grdpg-gpu reads up to {VERSION}. "
         "Upgrade grdpg-gpu."
     )
 
@@ -139,7 +146,7 @@ def _fields(
     parts = table["node"][: len(left)], table["node"][len(left) :]
     names = [_names(p, side["integers"]) for p, side in zip(parts, header["sides"], strict=False)]
     record = header["convergence"] | {"residuals": np.array(header["convergence"]["residuals"])}
-    fields = {key: header[key] for key in ("matrix", "order", "scaled", "tau", "tol")} | {
+    fields = {key: header[key] for key in SETTINGS if key in header} | {
         "positions": left,
         "right_positions": right,
         "eigenvalues": values,
@@ -147,7 +154,19 @@ def _fields(
         "notes": tuple(header["notes"]),
     }
     facts |= {"notes": tuple(facts["notes"]), "names": (*names, None)[:2]}
-    return from_version_1(fields, **facts, backend=backend, host_degrees=by_side)
+    facts |= {"backend": backend, "host_degrees": by_side}
+    if header["version"] == 1:
+        return from_version_1(fields, **facts)
+    changes = (WeightChange(x["kind"], tuple(x["parameters"])) for x in facts["weight_changes"])
+    facts |= {"weight_changes": tuple(changes), "reading": _reading(**facts["reading"])}
+    return fields | {"graph": GraphMetadata(**facts)}
+
+
+def _reading(
+    weight: Any, unused_columns: list[Any], skipped: list[Any], remarks: list[str]
+) -> Reading:
+    counts = tuple((Skipped(kind), count) for kind, count in skipped)
+    return Reading(weight, tuple(unused_columns), counts, tuple(remarks))
 
 
 def _coordinates(table: pa.Table, prefix: str, d: int) -> np.ndarray:

@@ -12,11 +12,14 @@ import numpy as np
 
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, ProductTerms
-from grdpg_gpu.embedding.preparation import log_weights
+from grdpg_gpu.embedding.preparation import reweighted
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.metadata import BaseGraph
+from grdpg_gpu.readers.formats.frames import is_frame
+from grdpg_gpu.readers.headings import USUAL_HEADINGS, simplify
 from grdpg_gpu.readers.inputs import as_graph
 
 if TYPE_CHECKING:
@@ -49,38 +52,51 @@ def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, An
     if side not in ("source", "target"):
         raise InputError(f"side must be 'source' or 'target', not {side!r}.")
     known, new_edges = embedding.graph, native(new_edges)
-    is_frame = hasattr(type(new_edges), "schema") or hasattr(new_edges, "columns")
-    if hasattr(new_edges, "shape") and not is_frame:
+    if hasattr(new_edges, "shape") and not (is_frame(new_edges) or isinstance(new_edges, Events)):
         rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges
-        new = Graph.from_matrix(rows, bipartite=True, backend=known.backend)
-        return _place_rows(embedding, new, side == "target")
-    options |= direction_options(known, options.get("directed"), options.get("bipartite", False))
-    new = as_graph(new_edges, backend=known.backend, **options).on(known.backend)
-    if (new.directed, new.bipartite) != (known.directed, known.bipartite):
-        raise InputError(f"The new edges, {new}, are not of the embedded kind, {known}.")
-    return _place_named(embedding, *_on_scale_of(known, new))
+        new = as_graph(rows, backend=known.backend, **options | {"bipartite": True})
+        return _place_rows(embedding, _on_scale_of(known, new), side == "target")
+    new, notes = read_new_edges(known, new_edges, options), []
+    if known.weighted and _used_weights(known) and not new.weighted:
+        notes.append("The embedded graph had weights, and each of these edges weighs 1.")
+    return _place_named(embedding, _on_scale_of(known, new), notes)
 
 
-def direction_options(known: BaseGraph, directed: bool | None, bipartite: bool) -> dict[str, Any]:
-    """How to read new edges: as the embedded ones were. Asking otherwise is refused."""
+def read_new_edges(known: BaseGraph, edges: Any, options: dict[str, Any]) -> Graph:
+    """Read them as the embedded ones were: of that kind, and with that column of weights."""
+    directed, bipartite = options.get("directed"), options.get("bipartite")
     if directed not in (None, known.directed) or (bipartite and not known.bipartite):
         raise InputError(f"The embedded graph is {known.kind}. Leave out the direction.")
-    return {"directed": None if known.bipartite else known.directed, "bipartite": known.bipartite}
+    if isinstance(edges, Graph) and edges.kind != known.kind:
+        raise InputError(f"The new edges, {edges}, are not of the embedded kind, {known}.")
+    weight, column = options.get("weight"), known.reading.weight
+    if weight is not None and weight is not False and not _used_weights(known):
+        raise InputError("The embedded graph had no weights. Leave out --weight.")
+    if not _used_weights(known):
+        weight = False
+    elif weight is None and not isinstance(edges, Graph | Events):
+        weight = None if simplify(str(column)) in USUAL_HEADINGS["weight"] else column
+    kind = {"directed": None if known.bipartite else known.directed, "bipartite": known.bipartite}
+    options = options | kind | {"weight": weight, "backend": known.backend}
+    return as_graph(edges, **options).on(known.backend)
 
 
-def _on_scale_of(known: BaseGraph, new: Graph) -> tuple[Graph, list[str]]:
-    """The new edges, with their weights changed as the embedded ones were, and notes on that."""
-    if known.weighted and not new.weighted:
-        return new, ["The embedded graph had weights, and each of these edges weighs 1."]
-    kinds = {change.kind for change in known.weight_changes[len(new.weight_changes) :]}
-    if "log" in kinds:
-        return log_weights(new), ["Took log(1 + weight), as of the embedded weights."]
-    if "ranks" in kinds and new.weighted and new.to_scipy().max() > 1:
-        raise InputError(
-            "The embedded weights were ranks, from 0 to 1, and an embedding cannot rank new "
-            "ones. Give weights on that scale, or embed with log_weights (--reweight log)."
-        )
-    return new, []
+def _used_weights(known: BaseGraph) -> bool:
+    """An augmented diagonal gives weights to a graph that was read without, and ones are none."""
+    return known.weighted if known.reading.weight is None else known.reading.weight is not False
+
+
+def _on_scale_of(known: BaseGraph, new: Graph) -> Graph:
+    """Change the weights as the embedded ones were, but for any changes that they have had."""
+    for change in known.weight_changes[len(new.weight_changes) :]:
+        if change.kind != "ranks" or change.parameters:
+            new = reweighted(new, change)
+        elif new.weighted and new.extreme_weight(max) > 1:
+            raise InputError(
+                "The embedded weights were ranks, and a file of format version 1 cannot rank new "
+                "ones. Embed the graph again, or give weights from 0 to 1."
+            )
+    return new
 
 
 def _place_rows(embedding: Embedding, new: Graph, as_targets: bool) -> Placement:

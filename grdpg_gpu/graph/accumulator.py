@@ -1,7 +1,9 @@
-"""Batches of edges to the fields of a ``Graph``: what a reader feeds."""
+"""What a reader feeds: batches of edges become a ``Graph``, and batches of events ``Events``."""
 
-from collections.abc import Container
-from typing import Any
+import tempfile
+from collections.abc import Callable, Container
+from dataclasses import replace
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +11,23 @@ import pyarrow as pa
 from grdpg_gpu.backends.choice import PendingBackend, get_backend
 from grdpg_gpu.backends.communicator import SOLO, Communicator
 from grdpg_gpu.backends.protocol import Array, Backend
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.edges import building_bytes, graph_fields
+from grdpg_gpu.graph.events import Events, Records
 from grdpg_gpu.graph.integers import counts_from_zero, distinct, index_integers
 from grdpg_gpu.graph.lookup import find_names
-from grdpg_gpu.graph.names import NameIndex, renumber
+from grdpg_gpu.graph.names import NameIndex, names_as_text, renumber
 
 _NAMES_AT_ONCE = 1 << 16
-
 _FEW_EDGES = 100_000
+COMPILED_FROM = 400_000
+"""Fewer rows are summed up before compiled kernels would have loaded."""
+MAX_LABELS = 1 << 16
+_N_TAGS = 4 * MAX_LABELS  # A tag is an outcome and a label.
+
+type Numbering = Callable[[np.ndarray], np.ndarray]
+"""From times to the periods that are kept apart."""
 
 
 class EdgeAccumulator:
@@ -88,6 +99,15 @@ class EdgeAccumulator:
                 counts += holder.to_host(holder.xp.bincount(column, minlength=len(nodes))[found])
         return self._comm.allreduce(counts)
 
+    def ends_overlap(self) -> bool:
+        """Whether some node is both a source and a target."""
+        holder, n = self._holder, len(self._nodes[0])
+        with holder.working("count names"):
+            used = holder.xp.zeros((2, n), np.int32)
+            for side, column in enumerate(self._ends):
+                used[side][column] = 1
+            return bool(self._comm.allreduce(holder.to_host(used)).all(axis=0).any())
+
     def assemble(self, *, directed: bool, symmetrize: str | None) -> dict[str, Any]:
         shape = len(self._nodes[0]), len(self._nodes[-1])
         names = [None if _need_no_names(nodes) else nodes for nodes in self._nodes]
@@ -135,3 +155,129 @@ def _send(index: NameIndex, comm: Communicator, ranks: Container[int]) -> None:
         for found in comm.alltoall([batch if rank in ranks else None for rank in range(comm.size)]):
             if found is not None:
                 interner.insert(*found)
+
+
+class _Batch(NamedTuple):
+    names: list[pa.Array]
+    codes: list[np.ndarray] | None
+    times: np.ndarray
+    weights: np.ndarray
+    outcomes: np.ndarray | None
+    labels: pa.DictionaryArray | None
+
+
+class EventAccumulator:
+    """``prepare`` batches on any threads, ``add`` them on one, and then ``finish``.
+
+    Memory follows the distinct pairs. Without a ``numbering`` yet,
+    the rows of a long log wait in a temporary file.
+    """
+
+    def __init__(self, numbering: Numbering | None) -> None:
+        self.n_events, self.span = 0, (np.inf, -np.inf)
+        self._numbering, self._has_outcomes = numbering, False
+        self._labels: dict[str, int] = {}
+        self._waiting: list[tuple[Any, ...]] = []
+        self._interner: Any = None
+        self._spool: IO[bytes] | None = None
+        self._n_spooled = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._spool:
+            self._spool.close()
+
+    def prepare(
+        self,
+        sources: pa.Array,
+        targets: pa.Array,
+        weights: np.ndarray | None,
+        times: np.ndarray | None,
+        outcomes: np.ndarray | None,
+        labels: pa.Array | None,
+    ) -> _Batch:
+        names, interner = [names_as_text(sources), names_as_text(targets)], self._interner
+        return _Batch(
+            names,
+            interner and [interner.find(*arrow.to_bytes(end)) for end in names],
+            np.zeros(len(sources)) if times is None else times,
+            np.ones(len(sources)) if weights is None else weights,
+            outcomes,
+            None if labels is None else labels.dictionary_encode(null_encoding="encode"),
+        )
+
+    def add(self, batch: _Batch) -> None:
+        if not len(batch.times):
+            return
+        self.n_events += len(batch.times)
+        self.span = min(self.span[0], batch.times.min()), max(self.span[1], batch.times.max())
+        self._waiting.append((batch.names, batch.codes, self._tags(batch), *batch[2:4]))
+        if self.n_events < COMPILED_FROM:
+            return
+        if self._interner is None:
+            backend = get_backend("cpu")
+            self._tally, self._interner = backend.tally(), backend.interner()
+            self._spool = None if self._numbering else tempfile.TemporaryFile()  # noqa: SIM115
+        while self._waiting:
+            names, codes, *fields = self._waiting.pop(0)
+            codes = codes or [np.full(len(end), -1, np.int32) for end in names]
+            for end, found in zip(names, codes, strict=True):
+                if len(unseen := np.flatnonzero(found < 0)):
+                    found[unseen] = self._interner.insert(
+                        *arrow.to_bytes(end.take(arrow.to_arrow(unseen)))
+                    )
+            if self._spool:
+                self._n_spooled += 1
+                for field in (*codes, *fields):
+                    np.save(self._spool, field)
+            else:
+                self._count(self._numbering, *codes, *fields)
+
+    def _tags(self, batch: _Batch) -> np.ndarray:
+        self._has_outcomes = batch.outcomes is not None
+        tags = np.zeros(len(batch.times), np.int8) if batch.outcomes is None else batch.outcomes
+        if batch.labels is None:
+            return tags
+        labels = batch.labels.dictionary.to_pylist()
+        codes = np.array([self._labels.setdefault(x or "", len(self._labels)) for x in labels])
+        if len(self._labels) > MAX_LABELS:
+            raise InputError(f"The column for --label has over {MAX_LABELS:,} different values.")
+        return 4 * codes[arrow.to_numpy(batch.labels.indices)] + tags
+
+    def _count(self, numbering: Any, *fields: np.ndarray) -> None:
+        rows, columns, tags, times, weights = fields
+        self._tally.add(rows, columns, numbering(times) * _N_TAGS + tags, times, weights)
+
+    def finish(self, numbering: Numbering, *, directed: bool, bipartite: bool) -> Events:
+        if self._interner is None:
+            ends, _, *fields = zip(*self._waiting, strict=True)
+            tags, times, weights = map(np.concatenate, fields)
+            encoded = pa.concat_arrays([x[end] for end in (0, 1) for x in ends]).dictionary_encode()
+            names, (rows, columns) = (
+                encoded.dictionary,
+                arrow.to_numpy(encoded.indices).reshape(2, -1),
+            )
+            records = Records(rows, columns, times, times, np.ones(len(times), np.int64), weights)
+            records, keys = records.merged_by(numbering(times) * _N_TAGS + tags)
+        else:
+            if self._spool:
+                self._spool.seek(0)
+                for _ in range(self._n_spooled):
+                    self._count(numbering, *(np.load(self._spool) for _ in range(5)))
+            *totals, keys = self._tally.totals()
+            names, records = arrow.from_bytes(*self._interner.names()), Records(*totals)
+        sides = [index_integers(get_backend("cpu"), end) for end in records[:2]]
+        sources, targets = (names.take(arrow.to_arrow(used)) for used, _ in sides)
+        tags = (keys % _N_TAGS)[bipartite | (records.rows != records.columns)]
+        records = records._replace(rows=sides[0][1][0], columns=sides[1][1][0])
+        events = Events.from_records(
+            sources, targets, records, directed=directed, bipartite=bipartite
+        )
+        labels = np.array(list(self._labels), np.dtypes.StringDType())
+        return replace(
+            events,
+            outcomes=(tags % 4).astype(np.int8) if self._has_outcomes else None,
+            labels=labels[tags // 4] if self._labels else None,
+        )

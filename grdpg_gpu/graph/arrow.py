@@ -51,11 +51,29 @@ def to_bytes(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return offsets, np.frombuffer(data or b"", np.uint8)
 
 
-def decoded(column: pa.DictionaryArray) -> pa.Array:
-    """The values of a categorical column. Arrow cannot take from Polars's string views."""
-    values = column.dictionary
-    views = pa.types.is_string_view(values.type)
-    return (values.cast(TEXT) if views else values).take(column.indices)
+def plain(column: pa.Array) -> pa.Array:
+    """The values of a categorical column, and text of any kind as ``TEXT``."""
+    if pa.types.is_dictionary(column.type):
+        return plain(column.dictionary).take(column.indices)
+    return column.cast(TEXT) if column.type in (pa.string(), pa.string_view()) else column
+
+
+def with_nulls(column: pa.Array, missing: np.ndarray) -> pa.Array:
+    """For a column of numbers that has none yet."""
+    valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    return pa.Array.from_buffers(column.type, len(column), [valid, column.buffers()[1]])
+
+
+def may_hold(column: pa.Array, words: Sequence[str]) -> bool:
+    """False if no entry of a ``TEXT`` column has the length and the last byte of one of these."""
+    offsets, data = to_bytes(column)
+    sizes, ends = np.diff(offsets), [word.encode()[-1] for word in words if word]
+    if not (len(sizes) and sizes.all()):
+        return bool(len(sizes))
+    lasts = data.take(offsets[1:] - 1)
+    if lasts.min() >= ord("0") and lasts.max() <= ord("9"):  # The usual names.
+        return False
+    return bool(np.isin(lasts[sizes <= max(map(len, words))], ends).any())
 
 
 def lengths(column: pa.Array) -> np.ndarray:

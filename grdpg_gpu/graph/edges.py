@@ -47,10 +47,16 @@ def from_names(
         elif on_device and not _has_integers(sources):
             raise InputError(f"Node names on a GPU must be integers, not {sources.dtype}.")
         else:
-            from grdpg_gpu.graph.names import index_names
+            from grdpg_gpu.graph.names import as_column, holds_text, index_names
 
-            found = [index_names(*map(on_host, side)) for side in sides]
-            names = [text for text, _ in found]
+            columns = [[as_column(on_host(end)) for end in side] for side in sides]
+            found = [index_names(*side) for side in columns]
+            names = [
+                nodes.astype(np.dtypes.StringDType(), copy=False)
+                if any(map(holds_text, side))
+                else nodes
+                for (nodes, _), side in zip(found, columns, strict=True)
+            ]
         edges = [*(column for _, indexed in found for column in indexed), weights]
         shape = (len(found[0][0]), len(found[-1][0]))
         fields = graph_fields(chosen, SOLO, edges, shape, names, directed, symmetrize)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,23 @@ from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.metadata import Reading
+
+
+class Outcome(IntEnum):
+    SUCCESS = 0
+    FAILURE = 1
+    LOGOFF = 2
+
+
+_WORDS = {
+    Outcome.SUCCESS: "success successful succeeded ok accept accepted allow allowed true t 4624",
+    Outcome.FAILURE: "fail failed failure reject rejected deny denied block blocked "
+    "drop false f 4625",
+    Outcome.LOGOFF: "logoff logout 4634 4647",
+}
+OUTCOME_WORDS = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
+"""What logs write for each. The numbers are those of Windows' events."""
 
 
 def spell_time(time: float, dated: bool) -> str:
@@ -39,16 +57,23 @@ class Records(NamedTuple):
     def keys(self) -> np.ndarray:
         return self.rows.astype(np.int64) << 32 | self.columns
 
-    def merged(self, periods: np.ndarray | None = None) -> Records:
-        """One entry for each pair, or for each pair in each period, sorted."""
-        keys = [self.keys] if periods is None else [periods, self.keys]
-        order = np.argsort(keys[0]) if periods is None else np.lexsort(keys)
+    def merged(self) -> Records:
+        """One entry for each pair, sorted."""
+        return self._merged(np.argsort(keys := self.keys), [keys])[0]
+
+    def merged_by(self, groups: np.ndarray) -> tuple[Records, np.ndarray]:
+        """One entry for each pair in each group, and the group of each."""
+        records, firsts = self._merged(np.lexsort(keys := [groups, self.keys]), keys)
+        return records, groups[firsts]
+
+    def _merged(self, order: np.ndarray, keys: list[np.ndarray]) -> tuple[Records, np.ndarray]:
         is_start = np.arange(len(order)) == 0
         for key in keys:
             is_start[1:] |= np.diff(key[order]) != 0
         starts = np.flatnonzero(is_start)
         merges = (np.minimum, np.minimum, np.minimum, np.maximum, np.add, np.add)
-        return Records(*(f.reduceat(x[order], starts) for f, x in zip(merges, self, strict=True)))
+        fields = (f.reduceat(x[order], starts) for f, x in zip(merges, self, strict=True))
+        return Records(*fields), order[starts]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +92,16 @@ class Events:
     """Whether the log's times were dates."""
     n_loops: int = 0
     """How many events from a node to itself were dropped."""
+    outcomes: np.ndarray | None = None
+    """The ``Outcome`` of each record's events, if the log has them."""
+    labels: np.ndarray | None = None
+    """The text that each record's events have in the column that ``label`` named."""
+    split: float | None = None
+    """The time at which the log was read to be split."""
+    symmetrize: str | None = None
+    time_format: str | None = None
+    date_order: str | None = None
+    reading: Reading = Reading()  # noqa: RUF009
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -155,7 +190,12 @@ class Events:
                     f"The log was summarised across {self.spell(cut)}. Read it again with that "
                     "time as its split, or with a window that ends there."
                 )
-        return replace(self, records=self.records.take((since <= first) & (first < until)))
+        return self.select((since <= first) & (first < until))
+
+    def select(self, chosen: np.ndarray) -> Events:
+        """Some of the records, by a mask or their positions. Every node stays."""
+        outcomes, labels = (None if x is None else x[chosen] for x in (self.outcomes, self.labels))
+        return replace(self, records=self.records.take(chosen), outcomes=outcomes, labels=labels)
 
     def to_graph(self, *, symmetrize: str | None = None, backend: str | Backend = "auto") -> Graph:
         """The graph with an edge for each pair."""
@@ -167,10 +207,10 @@ class Events:
             self.nodes,
             self.right_nodes,
             directed=self.directed,
-            symmetrize=symmetrize,
+            symmetrize=symmetrize or self.symmetrize,
             backend=backend,
         )
-        return replace(graph, n_loops=self.n_loops, notes=self.notes)
+        return replace(graph, n_loops=self.n_loops, notes=self.notes, reading=self.reading)
 
     def spell(self, time: float) -> str:
         """A time as the log would have it."""

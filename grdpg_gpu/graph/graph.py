@@ -16,7 +16,7 @@ from grdpg_gpu.backends.protocol import Array, Backend, Layout, ProductTerms, Sp
 from grdpg_gpu.graph import checks
 from grdpg_gpu.graph.edges import building_bytes, from_names, graph_fields
 from grdpg_gpu.graph.matrix import as_edges, from_matrix
-from grdpg_gpu.graph.metadata import BaseGraph, GraphMetadata
+from grdpg_gpu.graph.metadata import BaseGraph, GraphMetadata, Reading
 from grdpg_gpu.graph.shares import assemble_shares, own_rows
 from grdpg_gpu.solvers.operators import multiply
 
@@ -197,6 +197,23 @@ class Graph(BaseGraph):
             typical_weight=self.typical_weight,
             n_processes=self.comm.size,
         )
+
+    def with_reading(self, reading: Reading) -> Graph:
+        return replace(self, reading=reading, notes=(*self.notes, *reading.notes))
+
+    def without_weights(self) -> Graph:
+        if not self.weighted:
+            return self
+        ones, reading = replace(self.adjacency, values=None), replace(self.reading, weight=False)
+        return replace(self, adjacency=ones, reading=reading, weight_changes=())
+
+    def undirected_if_mutual(self) -> Graph:
+        """This directed graph, or the undirected one if it has every edge equally both ways."""
+        with self.backend.working("check the graph for symmetry"):
+            imbalance = self.backend.matrix_statistics(self.adjacency).value_imbalance
+        if sum(self.comm.allgather(imbalance)) % 2**64:
+            return self
+        return replace(self, directed=False, n_edges=self.n_edges // 2)
 
     def with_edges(self) -> Graph:
         """This graph. Metadata, which a result may hold in its place, refuses."""

@@ -55,12 +55,13 @@ def _read(
     """Return the backend, the matrix on it (sorted, with no repeats or zeros) and its survey."""
     if not hasattr(matrix, "tocsr"):
         matrix = matrix if is_on_device(matrix) else np.asarray(matrix)
-        narrow = matrix.ndim == 2 and 2 in matrix.shape and matrix.shape != (2, 2)
-        if narrow and matrix.dtype.kind in "iu" and not bipartite:
+        is_oblong = matrix.ndim == 2 and len(matrix) != matrix.shape[1]
+        is_narrow = is_oblong and (2 in matrix.shape or len(matrix) > matrix.shape[1] == 3)
+        if is_narrow and not bipartite:
             raise InputError(
-                f"A {matrix.shape[0]:,} × {matrix.shape[1]:,} integer array could be a matrix or a "
-                "list of edges. For edges use Graph.from_edges(sources, targets); pass a matrix as "
-                "floats or sparse, or with bipartite=True."
+                f"A {matrix.shape[0]:,} × {matrix.shape[1]:,} array could be a matrix or a list of "
+                "edges. For edges use Graph.from_edges(sources, targets), and for a matrix pass "
+                "bipartite=True."
             )
     if len(matrix.shape) != 2:
         raise InputError(f"An adjacency matrix has two dimensions; this has shape {matrix.shape}.")
@@ -139,13 +140,24 @@ def _as_symmetric(backend: Backend, matrix: Sparse, found: MatrixStatistics) -> 
     """Return the square matrix, made exactly symmetric, if it is so to within float32 rounding."""
     if not found.value_imbalance:
         return matrix
-    if found.pattern_imbalance:
+    if matrix.values is None:
         return None
-    mean = _mirrored(backend, matrix, "mean")
-    if mean.n_entries != matrix.n_entries:
+    # An entry is judged against the norms of its row and column: it may be a sum that cancels, or
+    # have underflowed on one side only. One heavy weight elsewhere hides no direction.
+    xp, n, rows, columns = backend.xp, matrix.shape[0], matrix.rows(backend.xp), matrix.columns
+    values = matrix.values.astype(np.float64) / abs(matrix.values).max()
+    out, into = (
+        xp.sqrt(xp.bincount(end, weights=values * values, minlength=n)) for end in (rows, columns)
+    )
+    scales = xp.sqrt(xp.maximum(out, into))
+    if (abs(out - into) > 16 * ROUNDING * scales.max() ** 2).any():  # Most directed graphs.
         return None
-    values: Any = 1.0 if mean.values is None else mean.values
-    return mean if (abs(values - matrix.values) <= ROUNDING / 2 * abs(values)).all() else None
+    both_ways = xp.concatenate([rows, columns]), xp.concatenate([columns, rows])
+    gaps = assemble(backend, *both_ways, xp.concatenate([values, -values]), matrix.shape)
+    sizes = 1.0 if gaps.values is None else abs(gaps.values)
+    if (sizes > ROUNDING * scales[gaps.rows(xp)] * scales[gaps.columns]).any():
+        return None
+    return _mirrored(backend, matrix, "mean")
 
 
 def _mirrored(backend: Backend, matrix: Sparse, symmetrize: str | None, name: Any = str) -> Sparse:

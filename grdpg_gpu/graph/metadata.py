@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from enum import StrEnum, auto
 from functools import cached_property
 from typing import Any, Literal, NoReturn, Self
 
@@ -16,12 +17,55 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.solvers.operators import Space
 
 
+class Skipped(StrEnum):
+    """A kind of line that is not an edge."""
+
+    TITLES = auto()
+    COMMENTS = auto()
+    HEADERS = auto()
+    MISSING = auto()
+
+
+_SUBJECTS = {
+    Skipped.TITLES: "Lines skipped above the table",
+    Skipped.COMMENTS: "Comment lines among the rows",
+    Skipped.HEADERS: "Copies of the header among the rows",
+    Skipped.MISSING: "Rows left out for a missing value",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a table was read. It holds none of the cells: an unheaded column goes by its place."""
+
+    weight: str | int | Literal[False] | None = None
+    """The column of weights; False if none was used, and None if there was no table."""
+    unused_columns: tuple[str | int, ...] = ()
+    skipped: tuple[tuple[Skipped, int], ...] = ()
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        unused = ", ".join(f"{column!r:.42}" for column in self.unused_columns[:12])
+        unused += f" and {n_more:,} more" if (n_more := len(self.unused_columns[12:])) else ""
+        counts = (f"{_SUBJECTS[kind]}: {count:,}." for kind, count in self.skipped)
+        return (*[f"Unused columns: {unused}."] * bool(unused), *counts, *self.remarks)
+
+
 @dataclass(frozen=True)
 class WeightChange:
     """A transformation that a graph's weights went through after it was read."""
 
     kind: Literal["log", "ranks", "power"]
     parameters: tuple[float, ...] = ()
+    """For a power, its exponent. For ranks, some rising weights and then the rank of each."""
+
+    def apply(self, xp: Any, weights: Array) -> Array:
+        """Logarithms and powers keep the sign. A weight between two ranked ones is interpolated."""
+        if self.kind == "ranks":
+            return xp.interp(weights, *xp.asarray(self.parameters).reshape(2, -1))
+        sizes = xp.log1p(abs(weights)) if self.kind == "log" else abs(weights) ** self.parameters[0]
+        return xp.sign(weights) * sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -37,6 +81,7 @@ class BaseGraph:
     """How many self-loops were dropped."""
     notes: tuple[str, ...] = ()
     """For people to read. No code does."""
+    reading: Reading = Reading()
     weight_changes: tuple[WeightChange, ...] = ()
     """In the order that they were made."""
     on_device: bool = False
@@ -162,10 +207,10 @@ class GraphMetadata(BaseGraph):
     def metadata(self) -> GraphMetadata:
         return self
 
-    def with_edges(self, **options: Any) -> NoReturn:
+    def with_edges(self) -> NoReturn:
         raise InputError(
             "This needs the graph's edges, and a saved embedding does not hold them, nor does one "
             "that several processes made. Give the graph in its place."
         )
 
-    to_graph = to_scipy = with_edges  # ``as_graph`` calls the first.
+    to_scipy = with_edges

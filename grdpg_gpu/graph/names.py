@@ -22,6 +22,7 @@ from grdpg_gpu.graph.integers import counts_from_zero, index_integers
 # Under this many names, Arrow's hash table is done before the compiled one has been loaded.
 _COMPILED_FROM = 500_000
 _BATCH = 1 << 17
+_MOST_TYPED_NAMES = 20_000
 _HOST = get_backend("cpu")
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
 
@@ -172,6 +173,36 @@ def index_names(*columns: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     return index.finish()
 
 
+def holds_text(column: pa.Array) -> bool:
+    return arrow.plain(column[:0]).type == arrow.TEXT
+
+
+def names_as_text(names: pa.Array) -> pa.Array:
+    """A column of names of any type, as ``TEXT``."""
+    return names if names.type == arrow.TEXT else _text(integers_or_text(names))
+
+
+def look_alikes(nodes: np.ndarray) -> list[str]:
+    """Names are as typed, so say when two of them may be one node.
+
+    Typed graphs are small. In a large one, the first names are enough to show 7 beside 7.0.
+    """
+    if nodes.dtype.kind != "T" or not len(nodes):
+        return []
+    nodes = nodes if len(nodes) <= _MOST_TYPED_NAMES else nodes[: _MOST_TYPED_NAMES // 10]
+    folded = pc.utf8_lower(pc.utf8_normalize(arrow.to_arrow(nodes), "NFKC"))
+    folded = pc.replace_substring_regex(folded, r"^0*(-?\d+)(\.0)?$", r"\1")
+    codes = arrow.to_numpy(folded.dictionary_encode().indices)
+    uses = np.bincount(codes)
+    if uses.max() == 1:
+        return []
+    first, second = nodes[codes == uses.argmax()][:2]
+    return [
+        "Names that differ only in case, Unicode form, leading zeros or a final .0 are different "
+        f"nodes, such as {first[:40]!r} and {second[:40]!r}."
+    ]
+
+
 def renumber(backend: Backend, columns: list[Array], numbers: np.ndarray) -> None:
     """Replace each position by its entry in ``numbers``, in place."""
     table = backend.asarray(numbers)
@@ -209,9 +240,7 @@ def _as_name(value: Any) -> str:
 
 def integers_or_text(names: pa.Array) -> np.ndarray | pa.Array:
     """The names as integers if all are plain ones, and else as text. None may be missing."""
-    if pa.types.is_dictionary(names.type):
-        names = arrow.decoded(names)
-    if names.null_count:
+    if (names := arrow.plain(names)).null_count:
         raise MissingName(int(arrow.to_numpy(names.is_null()).argmax()))
     if pa.types.is_floating(names.type):
         values = arrow.to_numpy(names)

@@ -1,6 +1,5 @@
 """Predicts new edges."""
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,8 +22,9 @@ from grdpg_gpu.graph.metadata import GraphMetadata
 from grdpg_gpu.prediction.blend import Blend, product, score_pairs
 from grdpg_gpu.prediction.evaluation import Evaluation, evaluate
 from grdpg_gpu.prediction.top_k import best_by_blend, best_by_product
-from grdpg_gpu.readers.events import as_log
-from grdpg_gpu.readers.text.times import Time
+from grdpg_gpu.readers.inputs import as_log
+from grdpg_gpu.readers.lists import read_pairs
+from grdpg_gpu.readers.options import Time
 
 MAX_PROPOSALS = 200_000_000
 """The most that ``top`` times the number of sources may be."""
@@ -63,7 +63,7 @@ def links(
     graph: Any,
     *,
     top: int | None = None,
-    pairs: Sequence[Any] | None = None,
+    pairs: Any = None,
     split: Time | None = None,
     method: str | None = None,
     n_components: int | None = None,
@@ -82,7 +82,8 @@ def links(
     top
         Find this many best new targets for each source.
     pairs
-        ``(sources, targets)``: two sequences of names to score. An unknown node has no edges.
+        Those to score: a file, a table, a list of tuples or ``(sources, targets)``. An unknown node
+        has no edges.
     split
         Learn before this time, and evaluate five predictors on what came later. ``"70%"`` learns
         from the first 70% of pairs, or from a random 70% if there are no times.
@@ -111,12 +112,6 @@ def links(
     for name, count in {"top": top, "k": k, "n_components": n_components}.items():
         if count is not None and not (isinstance(count, Integral) and count > 0):
             raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
-    if isinstance(pairs, tuple | list):
-        pairs = [native(side) for side in pairs]
-    if pairs is not None and not (
-        isinstance(pairs, list) and len(pairs) == 2 and len(pairs[0]) == len(pairs[1])
-    ):
-        raise InputError("pairs must be (sources, targets): two sequences of names, of one length.")
     embedding = graph if isinstance(graph, Embedding) else None
     method = method or (
         "grdpg" if embedding and isinstance(embedding.graph, GraphMetadata) else "blend"
@@ -128,14 +123,17 @@ def links(
         graph, n_components, matrix = embedding.graph, *own
     matrix = _checked_matrix(method, matrix, bare=split is not None or bool(embedding))
     backend = for_task(backend, "links" if method != "grdpg" else "embed", n_components)
-    pairs = pairs and [copy(side) for side in pairs]  # The result keeps them.
-    if method == "grdpg" and embedding and pairs is not None:
+    is_bare = method == "grdpg" and embedding and pairs is not None
+    log = graph if is_bare else as_log(graph, split=split, backend=backend, **options)
+    if pairs is not None:
+        known = log.nodes, log.right_nodes if log.bipartite else log.nodes
+        pairs = [copy(native(side)) for side in read_pairs(pairs, known)]  # The result keeps them.
+    if is_bare and embedding:
         return _given_bare(embedding, pairs)
-    log = as_log(graph, split=split, backend=backend, **options)
     if method == "grdpg" and split is None and not embedding:
         whole = log
         if isinstance(log, Events):
-            whole = log.to_graph(symmetrize=options.get("symmetrize"), backend=backend)
+            whole = log.to_graph(backend=backend)
         embedding = embed(
             whole, n_components, matrix=matrix, backend=backend, random_state=random_state
         )
@@ -148,7 +146,7 @@ def links(
             return _top(result, history, embedding, n_components, int(top))
         if split is None:
             return _given(history, n_components, pairs)
-        time = history.split_time(split, options.get("date_order"))
+        time = history.split_time(split)
         rows, columns, evaluation, blend = evaluate(history, time, n_components, matrix, k)
         evaluation.scores["blend"] = _chances(evaluation.scores["blend"])
         scores = evaluation.scores["blend" if method == "blend" else "magnitude"]

@@ -1,133 +1,131 @@
-"""``Events`` from any input that has times."""
+"""Event logs, streamed: memory follows the distinct pairs, and not the rows."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from grdpg_gpu.backends.interchange import behind_proxy
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph.accumulator import EventAccumulator
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.readers.columns import USUAL_HEADINGS, simplify
-from grdpg_gpu.readers.edges import first_table, read_tables
-from grdpg_gpu.readers.event_rows import OTHER_TIME_HEADINGS, EventRows, LogOptions, time_column
-from grdpg_gpu.readers.files import TextFile, describe, format_suffix, list_files, shares_of
-from grdpg_gpu.readers.formats.frames import device_frame_head
-from grdpg_gpu.readers.formats.logs import is_zeek_head, open_log
-from grdpg_gpu.readers.inputs import as_graph, as_paths, library_of_frame
-from grdpg_gpu.readers.options import Column, ReadOptions
-from grdpg_gpu.readers.paths import OTHER_SUFFIXES, PARQUET_SUFFIXES, has_banner, open_table
-from grdpg_gpu.readers.tables import Table, open_frame
-from grdpg_gpu.readers.text.delimited import open_text, split_head
-from grdpg_gpu.readers.text.times import Duration, Periods, Time, check_units
+from grdpg_gpu.graph.names import look_alikes
+from grdpg_gpu.readers.edge_table import EdgeTable
+from grdpg_gpu.readers.options import FILE_OPTIONS, ReadOptions, Time
+from grdpg_gpu.readers.periods import Cuts, Duration, Periods, clock_of, split_share, time_in
+from grdpg_gpu.readers.source import Parts, open_edges
 
 
 def read_events(
-    log: Any,
-    *,
-    time: Column | None = None,
-    since: Time | None = None,
-    until: Time | None = None,
-    date_order: str | None = None,
-    format: str | None = None,
-    split: Time | None = None,
-    window: Duration | None = None,
-    **options: Any,
+    log: Any, *, split: Time | None = None, window: Duration | None = None, **options: Any
 ) -> Events:
     """Read a table of events, in any order, from files or a data frame.
 
     Parameters
     ----------
     log
-        A path, the parts of one table, or a pandas, Polars or Arrow table.
+        A path, the parts of one table, a table in memory, or a graph whose edges have times.
     split, window
-        A time, and a duration such as ``"1d"``. A pair's events are summed up separately on each
-        side of the split and in each window, so that the log can be cut there.
+        A time or a share of the log's span such as ``"70%"``, and a duration such as ``"1d"``. A
+        pair's events are summed up separately on each side of the split and in each window, so
+        that the log can be cut there.
     time
         The column of times, by heading or by position from 1, if it is not headed time.
-    since, until
-        Keep the events from ``since`` up to, and not at, ``until``.
+    time_format
+        A ``strptime`` pattern; ``"s"``, ``"ms"``, ``"us"`` or ``"ns"`` for Unix time;
+        ``"excel"`` for a spreadsheet's days; or ``"number"``.
     date_order
         ``"dmy"`` or ``"mdy"``, where no date such as 31/01/2024 tells.
-    format
-        ``"lanl-auth"``, ``"lanl-flows"``, ``"lanl-netflow"``, ``"lanl-redteam"`` or ``"zeek"``.
+    since, until
+        Keep the events from ``since`` up to, and not at, ``until``.
+    outcome, label
+        The column that tells successes from failures and logoffs, and one of any text. A pair's
+        events are summed up separately for each. ``outcome=False`` ignores any outcomes.
     options
         Those of ``read_graph``.
     """
-    options |= dict(time=time, since=since, until=until, date_order=date_order, format=format)
-    return _read(log, split, window, options, required=True)  # type: ignore[return-value]
-
-
-def as_log(log: Any, *, split: Time | None = None, **options: Any) -> Events | Graph:
-    """``read_events`` if the input has times, and otherwise ``as_graph``."""
-    return _read(log, split, None, options, required=False)
-
-
-def _read(
-    log: Any, split: Time | None, window: Duration | None, given: dict[str, Any], *, required: bool
-) -> Events | Graph:
-    options = LogOptions(**given)
-    periods = Periods.of(options.since, options.until, split, window, options.date_order)
-    required |= options.needs_times
-    asked = {"since": options.since, "until": options.until, "split": split, "window": window}
+    chosen = ReadOptions.of(options)
+    cuts = Cuts(chosen.since, chosen.until, split, window)
     if isinstance(log, Events):
-        check_units(asked, log.span, log.dated)
-        return log.between(periods.since, periods.until)
-    if (parts := _parts(log, options, required)) is None:
-        if required:
-            raise InputError("This is a whole graph, without times. Give a table of events.")
-        plain = given.keys() & ReadOptions.__annotations__.keys()
-        return as_graph(log, **{name: given[name] for name in plain if given[name] is not None})
-    name, tables, shares = parts
-    first, tables = first_table(tables)
-    if isinstance(first, Graph) and not required:
-        return first
-    if not isinstance(first, Table):
-        raise InputError(f"There are no events in {name}.")
-    if (time := time_column(first, options)) is None:
-        if required:
-            raise InputError(f"{first.name} has no column headed time. Name it with --time.")
-        return read_tables(tables, shares, options)  # type: ignore[return-value]
-    found = EventRows(first, time, options, periods)
-    found.add_all(tables, shares)
-    return found.to_events(asked)
+        return _obeying(log, chosen, cuts)
+    return to_events(
+        log if isinstance(log, Graph) else open_edges(behind_proxy(log), chosen), chosen, cuts
+    )
 
 
-def _parts(
-    log: Any, options: LogOptions, required: bool
-) -> tuple[str, Iterator[Any], list[float]] | None:
-    """A name, the tables and each one's share of the work. None if this is no table on the host."""
-    library = library_of_frame(log := behind_proxy(log))
-    if library == "cudf" and not required and time_column(device_frame_head(log), options) is None:
-        return None
-    if library:
-        frame = log.to_arrow(preserve_index=False) if library == "cudf" else log
-        return "the table", iter([open_frame(frame)]), [1.0]
-    if not (parts := as_paths(log)):
-        return None
-    paths = list_files(parts)
-    if not options.format and format_suffix(paths[0]) in OTHER_SUFFIXES:
-        return None
-    tables = (_open(path, options, alone=len(paths) == 1) for path in paths)
-    return describe(paths[0]), tables, shares_of(paths)
+def to_events(opened: Parts | Graph, options: ReadOptions, cuts: Cuts) -> Events:
+    if isinstance(opened, Graph) or options.time is False:
+        raise InputError("This is a whole graph, without times. Give a table of events.")
+    return gather_events(EdgeTable(opened, options, cuts, timed=True))
 
 
-def _open(path: Path, options: LogOptions, *, alone: bool) -> Table | Graph | None:
-    """A pipe can be read only once, so a matrix that is found in place of a table is read here."""
-    if not options.format and format_suffix(path) in (*PARQUET_SUFFIXES, *OTHER_SUFFIXES):
-        return open_table(path, options)
-    head = split_head(TextFile(path, options.encoding))
-    if options.format or (options.source is None and is_zeek_head(head)):
-        return open_log(head, options.format or "zeek")
-    if has_banner(head):
-        from grdpg_gpu.readers.formats.matrices import read_matrix_market
+def gather_events(table: EdgeTable) -> Events:
+    """Without a column of times, every event is at time 0."""
+    periods, share = table.periods, split_share(table.cuts.split)
+    with EventAccumulator(None if share else periods.number) as sums:
+        for batch in table.batches(lambda edges: sums.prepare(*edges)):
+            sums.add(batch)
+        table.finish()
+        if not sums.n_events:
+            table.refuse_empty()
+        if share:
+            start, end = sums.span
+            periods = periods._replace(split=start + share * (end - start))
+        events = sums.finish(periods.number, directed=table.directed, bipartite=table.bipartite)
+    rows, columns = events.records[:2]
+    is_unsure = table.may_be_two_kinds and events.nodes.dtype.kind == "i"
+    if is_unsure and (events.n_loops or np.isin(rows, columns, kind="table").any()):
+        table.refuse_two_kinds()
+    if table.declared.undirected_if_mutual and not table.options.has_direction:
+        back = events.records._replace(rows=columns, columns=rows)
+        events = replace(events, directed=not np.isin(back.keys, events.records.keys).all())
+    sides = [events.nodes, events.right_nodes][: 1 + events.bipartite]
+    nodes, right_nodes = table.typed_names((events.nodes, events.right_nodes), sides)
+    reading = table.reading(*look_alikes(events.nodes))
+    return replace(
+        events,
+        nodes=nodes,
+        right_nodes=right_nodes,
+        weighted=table.weighted,
+        symmetrize=table.symmetrize,
+        dated=table.dated,
+        time_format=table.clock.format,
+        date_order=table.clock.order,
+        split=None if table.cuts.split is None else periods.split,
+        reading=reading,
+        notes=reading.notes,
+    )
 
-        return read_matrix_market(head, options) if alone else open_table(path, options)
-    table = open_text(head, options)
-    headings = {*USUAL_HEADINGS["time"], *OTHER_TIME_HEADINGS}
-    if isinstance(options.time, str) and not options.time.isdecimal():
-        headings = {simplify(options.time)}
-    if table and headings.intersection(map(simplify, table.doubtful_row or [])):
-        return open_text(head, replace(options, header=True))
-    return table
+
+def _obeying(events: Events, options: ReadOptions, cuts: Cuts) -> Events:
+    """The options that can still apply to a log that has been read."""
+    read = (
+        "format",
+        "decimal",
+        "source",
+        "target",
+        "weight",
+        "skip_missing",
+        "time",
+        "outcome",
+        "label",
+    )
+    options.refuse("Events, which have been read", *read, *FILE_OPTIONS)
+    if options.has_direction and options.bipartite != events.bipartite:
+        raise InputError("Events cannot become bipartite, or stop being so. Read the log again.")
+    events = replace(
+        events,
+        directed=options.is_directed(events.directed),
+        symmetrize=options.symmetrize or (None if options.directed else events.symmetrize),
+        weighted=events.weighted and options.weight is not False,
+        outcomes=None if options.outcome is False else events.outcomes,
+        time_format=options.time_format or events.time_format,
+        date_order=options.date_order or events.date_order,
+    )
+    if any(cut is not None for cut in cuts):
+        cuts.check(clock_of(events), events.span, events.dated)
+        events = events.between(*Periods.of(cuts, clock_of(events))[:2])
+    if cuts.split is None or (split_share(cuts.split) and events.split is not None):
+        return events
+    return replace(events, split=time_in(events, cuts.split, "--split"))

@@ -2,13 +2,15 @@
 
 import io
 import os
+import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -23,24 +25,52 @@ STANDARD_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 """Those that can be written too, and their modules."""
 
 _BLOCK_BYTES = 2 << 20
+_OTHER_ENCODING = ", or give --encoding, such as cp1252 or utf-16"
+_VERSIONED_TABLES = {
+    "a Delta": "_delta_log",
+    "an Iceberg": "metadata/*.metadata.json",
+    "a Hudi": ".hoodie",
+}
 
 
-def list_files(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The files that these paths stand for. A folder stands for its parts, in order of name."""
-    files = []
+def as_paths(data: Any) -> bool:
+    """Whether this is a path, or a list of them."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    return bool(parts) and all(isinstance(part, str | os.PathLike) for part in parts)
+
+
+def find_files(paths: Any) -> Iterator[tuple[Path, Path | None]]:
+    """Each file that these paths stand for, and the folder that it is a part of, if any."""
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         with refusing_damage(path):
-            if path != STANDARD_INPUT and path.is_dir():
-                found = sorted(part for part in path.rglob("*") if _is_part(part, path))
-                if not found:
-                    raise InputError(f"The folder {path} has no files to read.")
-                files += found
-            else:
+            if path == STANDARD_INPUT or not path.is_dir():
                 size_bytes(path)
-                files.append(path)
-    if not files:
-        raise InputError("No file was given.")
-    return files
+                yield path, None
+                continue
+            for kind, log in _VERSIONED_TABLES.items():
+                if any(path.glob(log)):
+                    raise InputError(
+                        f"{path} holds {kind} table, whose old files are no longer its rows. "
+                        "Load it with its own library, and pass the table or save it as Parquet."
+                    )
+            if not (found := sorted(part for part in path.rglob("*") if _is_part(part, path))):
+                raise InputError(f"The folder {path} has no files to read.")
+        yield from ((part, path) for part in found)
+
+
+def list_files(paths: Any) -> list[Path]:
+    return [path for path, _ in find_files(paths)]
+
+
+def partitions(part: Path) -> dict[str, str]:
+    """The columns that Hive and Spark keep in the names of folders, such as day=3."""
+    pairs = (unquote(folder).partition("=") for folder in part.parent.parts)
+    return {key: x.replace("__HIVE_DEFAULT_PARTITION__", "") for key, equals, x in pairs if equals}
+
+
+def family(part: Path) -> str:
+    """What is left of a name without its numbers, or the letters that ``split`` adds."""
+    return re.sub(r"[0-9a-f-]{32,}|\d+|(?:^x|[._-])[a-z]{2}$", "", part.name).partition(".")[0]
 
 
 def one_file(path: Path) -> Path:
@@ -83,12 +113,23 @@ def refusing_damage(path: Path) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"{describe(path)} is not {getattr(error, 'encoding', 'readable')} text. Save it as "
-            "UTF-8, or give --encoding, such as cp1252 or utf-16. A compressed file needs its "
-            "suffix, such as .gz."
+            f"UTF-8{_OTHER_ENCODING}. A compressed file needs its suffix, such as .gz."
         ) from None
     except compression.FAULTS as error:
         reason = getattr(error, "strerror", None) or f"it is truncated or corrupt ({error})"
+        if "too much memory" in reason:
+            reason = "its window is over 128 MiB, as from zstd --long. Unpack it first"
         raise InputError(f"Cannot read {describe(path)}: {reason}.") from None
+
+
+@contextmanager
+def advising_utf8() -> Iterator[None]:
+    """For the lists that go with a graph: ``--encoding`` is that of its edges alone."""
+    try:
+        yield
+    except InputError as error:
+        remark = ", since --encoding is only for the edges"
+        raise InputError(str(error).replace(_OTHER_ENCODING, remark)) from None
 
 
 class TextFile:
@@ -181,9 +222,29 @@ class TextFile:
     def _refuse_nul(self, at: int) -> None:
         """A crash or a broken download leaves zeros, which would join two rows into one."""
         raise InputError(
-            f"{self.name} has a NUL byte after {at:,} bytes: it is damaged, or not text. For "
-            "UTF-16, give --encoding utf-16. A compressed file needs its suffix, such as .gz."
+            f"{self.name} has a NUL byte after {at:,} bytes: it is damaged, or not UTF-8. Save "
+            f"it as that{_OTHER_ENCODING}. A compressed file needs its suffix, such as .gz."
         )
+
+
+class XmlFile(TextFile):
+    """XML needs no line ends, and may declare an encoding that has NUL bytes."""
+
+    may_hold_nul = True
+
+    def block_end(self, block: bytes) -> int:
+        return block.rfind(b">") + 1
+
+
+class MemoryFile(TextFile):
+    """The text that some part of a file was turned into."""
+
+    def __init__(self, path: Path, name: str, text: bytes) -> None:
+        super().__init__(path, "utf-8")
+        self.name, self.is_recoded, self._text = name, True, text
+
+    def _pieces(self, span: range | None) -> Iterator[bytes]:
+        yield self._text
 
 
 def _ahead(items: Iterator[Any], thread: ThreadPoolExecutor) -> Iterator[Any]:

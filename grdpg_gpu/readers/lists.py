@@ -1,7 +1,7 @@
-"""Lists that go with a graph: pairs to score, known intruders, and latent positions."""
+"""Lists that go with a graph: pairs to score, known intruders, and tables about its nodes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sized
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,81 +9,104 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from grdpg_gpu.backends.interchange import behind_proxy, native
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.lookup import locate
-from grdpg_gpu.readers.columns import USUAL_HEADINGS, choose_columns, simplify
-from grdpg_gpu.readers.files import TextFile, describe, format_suffix, one_file, refusing_damage
+from grdpg_gpu.readers import files
+from grdpg_gpu.readers.edge_table import EdgeTable
+from grdpg_gpu.readers.formats.frames import is_frame
+from grdpg_gpu.readers.headings import USUAL_HEADINGS, simplify
 from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.paths import PARQUET_SUFFIXES, open_table
-from grdpg_gpu.readers.tables import Batch, Table, open_parquet
-from grdpg_gpu.readers.text.delimited import Head, open_headed, split_head
+from grdpg_gpu.readers.source import Parts, format_of, open_input
+from grdpg_gpu.readers.tables import Batch, Table
+from grdpg_gpu.readers.text.delimited import Head, open_text
 from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
 
 _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 
 
-def read_pairs(path: Path, encoding: str, known: Sequence[Any] = ()) -> list[pa.Array]:
-    """The sources and the targets of every row.
+def read_pairs(pairs: Any, known: tuple[Any, Any] | None = None) -> tuple[Any, Any]:
+    """The sources and the targets of a file, a table, a list of pairs or ``(sources, targets)``.
 
-    A first row that may be a header is a pair if the ``known`` sources or targets have its name.
+    A file's first row that may be a header is a pair if ``known`` sources or targets have a name
+    of it.
     """
-    options = ReadOptions(encoding=encoding, weight=False)
-    if (table := open_table(one_file(path), options)) is None:
-        return [arrow.from_texts([])] * 2
-    try:
-        columns = choose_columns(table, options)
-    except InputError:
-        raise InputError(f"Head two columns of {table.name} with source and target.") from None
-    pairs = _columns(table, [columns.source, columns.target])
-    firsts = [locate(nodes, names[:1]) for nodes, names in zip(known, pairs, strict=False)]
-    if table.doubtful_row and firsts and max(firsts) < 0:
+    pairs = behind_proxy(pairs)
+    if not (is_frame(pairs) or (files.as_paths(pairs) and not isinstance(pairs, tuple))):
+        return _two_columns(native(pairs))
+    options = ReadOptions(weight=False, skip_missing=False)
+    with files.advising_utf8():
+        if (opened := open_input(pairs, options)) is None:
+            return arrow.from_texts([]), arrow.from_texts([])
+        if not isinstance(opened, Parts):
+            raise InputError("Pairs are a table with the columns source and target, not a matrix.")
+        try:
+            table = EdgeTable(opened, options)
+        except InputError:
+            raise InputError(
+                f"Head two columns of {opened.first.name} source and target."
+            ) from None
+        batches = list(table.batches(lambda edges: edges[:2]))
+    ends = [_joined([batch[end] for batch in batches]) for end in (0, 1)]
+    if (
+        known
+        and table.doubtful_rows
+        and all(locate(x, y[:1])[0] < 0 for x, y in zip(known, ends, strict=True))
+    ):
         raise InputError(
             f"Cannot tell whether the first row of {table.name} is a header or a pair. "
             "Start the file with the header source,target."
         )
-    return pairs
+    return ends[0], ends[1]
 
 
-def read_hosts(path: Path, encoding: str) -> list[str]:
+def _two_columns(pairs: Any) -> tuple[Any, Any]:
+    """A list of tuples has a pair in each, and a tuple of lists has a column in each."""
+    if len(getattr(pairs, "shape", ())) == 2 and pairs.shape.count(2) == 1:
+        return tuple(pairs if len(pairs) == 2 else pairs.T)
+    items: list[Any] = (
+        list(pairs) if isinstance(pairs, Iterable) and not hasattr(pairs, "shape") else [""]
+    )
+    if all(isinstance(item, Sized) and not isinstance(item, str) for item in items):
+        lengths = set(map(len, items))
+        as_rows, as_columns = lengths <= {2}, len(items) == 2 and len(lengths) == 1
+        if as_rows and as_columns:  # Only the types tell two pairs from two columns.
+            as_rows = type(items[0]) is tuple and not isinstance(pairs, tuple)
+            as_columns = type(items[0]) not in (tuple, type(pairs))
+        if as_columns:
+            return items[0], items[1]
+        if as_rows:
+            return [source for source, _ in items], [target for _, target in items]
+    raise InputError(
+        "Give the pairs as a list of tuples, [(source, target), …], or as a tuple of two lists of "
+        "one length, (sources, targets)."
+    )
+
+
+def read_hosts(path: Path) -> list[str]:
     """The distinct names in a list, in a table's source column, or in LANL's ``redteam.txt``."""
-    path = one_file(path)
-    parquet = format_suffix(path) in PARQUET_SUFFIXES
-    head = None if parquet else split_head(TextFile(path, encoding))
-    if head and _is_bare_list(head):
-        with refusing_damage(path):
-            lines = re.split("[\r\n]+", b"".join(head.blocks).decode())
-        names = [line.strip().strip('"') for line in _rows(lines)]
-    else:
-        table = open_headed(head, _is_host_heading) if head else open_parquet(path)
-        names = _columns(table, [_host_column(table)])[0].to_pylist() if table else []
-    if not names:
-        raise InputError(f"There are no hosts in {describe(path)}.")
-    return list(dict.fromkeys(names))
-
-
-def _is_host_heading(cell: str) -> bool:
-    return simplify(cell) in _HOST_HEADINGS
-
-
-def _is_bare_list(head: Head) -> bool:
-    """Whether there is one name on each line, and no heading over them."""
-    rows = [line.strip() for line in _rows(head.lines)]
-    if any(re.search("[,;|\t]", row) for row in rows):
-        return False
-    # A heading is in the first row, or in the first after a title and a blank line.
-    after_gap = [b for a, b in pairwise(head.lines[:20]) if not a.strip()]
-    words = (word.strip('"') for row in _rows([*rows[:1], *after_gap[:1]]) for word in row.split())
-    return not any(map(_is_host_heading, words))
-
-
-def _rows(lines: list[str]) -> list[str]:
-    return [line for line in lines if line.strip() and line[0] != "#" and line[:2] != "% "]
+    with files.advising_utf8():
+        opened = _open(path, lambda cell: simplify(cell) in _HOST_HEADINGS, bare=True)
+        if isinstance(opened, Head):
+            with files.refusing_damage(opened.file.path):
+                lines = re.split("[\r\n]+", b"".join(opened.blocks).decode())
+            names = [line.strip().strip('"') for line in _rows(lines)]
+        else:
+            names = (
+                _whole(opened, [_host_column(opened)])[0].cast(arrow.TEXT).to_pylist()
+                if opened
+                else []
+            )
+    if not (hosts := [name for name in dict.fromkeys(names) if name]):
+        raise InputError(f"There are no hosts in {files.describe(path)}.")
+    return hosts
 
 
 def _host_column(table: Table) -> int:
-    found = [at for at, heading in enumerate(table.headings or []) if _is_host_heading(heading)]
-    if len(found) == 1:
+    headings = map(simplify, table.headings or [])
+    if len(found := [at for at, heading in enumerate(headings) if heading in _HOST_HEADINGS]) == 1:
         return found[0]
     # redteam.txt has the time, user@domain, the source and the target.
     filled = [cells for cells in table.samples if any(cells)]
@@ -96,48 +119,90 @@ def _host_column(table: Table) -> int:
 
 
 def read_positions(path: Path) -> np.ndarray:
-    """Return (n, d) numbers. Headings may count from x0, and other columns are left out."""
-    table = _open_positions(one_file(path))
-    headings = (table and table.headings) or []
-    found = sorted((axis, at) for at, axis in enumerate(map(_axis, headings)) if axis is not None)
-    axes = [axis for axis, _ in found]
-    if not (table and found and axes[0] <= 1 and axes == [*range(axes[0], axes[0] + len(axes))]):
+    """The (n, d) numbers headed x1, x2, … or x0, x1, …. Other columns are left out."""
+    heading = re.compile(r"x[0-9]{1,9}").fullmatch
+    # Only numbers are used, so the encoding of any names does not matter.
+    table = _open(path, lambda cell: bool(heading(simplify(cell))), errors="replace")
+    headings = list(map(simplify, (table and table.headings) or []))
+    found = sorted((int(name[1:]), at) for at, name in enumerate(headings) if heading(name))
+    axes, columns = [axis for axis, _ in found], [at for _, at in found]
+    if not (found and axes[0] <= 1 and axes == [*range(axes[0], axes[0] + len(axes))]):
         raise InputError(
-            f"{describe(path)} needs columns headed x1, x2, …, each once, not {headings[:10]}."
+            f"{files.describe(path)} needs columns headed x1, x2, …, each once, "
+            f"not {headings[:10]}."
         )
-    columns = [at for _, at in found]
     marks = [marks_of(table.samples[at], None, table.delimiter) for at in columns]
 
-    def convert(batch: Batch) -> np.ndarray:
-        return np.column_stack(
-            [
-                to_numbers(cells, batch.where, what=f"coordinate x{axis}", **mark)
-                for cells, axis, mark in zip(batch.columns, axes, marks, strict=True)
-            ]
-        )
+    def convert(batch: Batch) -> list[np.ndarray]:
+        named = zip(batch.columns, axes, marks, strict=True)
+        return [to_numbers(x, batch.where, what=f"coordinate x{i}", **mark) for x, i, mark in named]
 
-    positions = np.concatenate([np.zeros((0, len(axes))), *table.batches(columns, convert)])
+    positions = np.hstack([np.zeros((len(axes), 0)), *table.batches(columns, convert)]).T
     if not len(positions):
         raise InputError(f"There are no positions in {table.name}.")
-    return positions
+    return np.ascontiguousarray(positions)
 
 
-def _axis(heading: str) -> int | None:
-    match = re.fullmatch(r"x([0-9]{1,9})", simplify(heading))
-    return int(match[1]) if match else None
+def read_columns(data: Any) -> dict[str, pa.Array]:
+    """A file with a header, or a table in memory, by heading. Cells of text stay as typed."""
+    with files.advising_utf8():
+        table = _open(data, lambda cell: simplify(cell) in ("node", "id", "name"), header=True)
+        if not (table and table.headings) or len(set(table.headings)) < len(table.headings):
+            raise InputError("A table about nodes needs a header, with each heading once.")
+        return dict(zip(table.headings, _whole(table, [*range(len(table.samples))]), strict=True))
 
 
-def _open_positions(path: Path) -> Table | None:
-    if format_suffix(path) in PARQUET_SUFFIXES:
-        return open_parquet(path, edges=False)
-    # Only numbers are used, so the encoding of any names does not matter.
-    head = split_head(TextFile(path, "utf-8", errors="replace"))
-    return open_headed(head, lambda cell: _axis(cell) is not None)
+def _open(
+    data: Any,
+    is_heading: Callable[[str], bool],
+    *,
+    bare: bool = False,
+    header: bool | None = None,
+    errors: str = "strict",
+) -> Any:
+    """A table of any width, whose header is the first line with a cell of this kind, or None.
+
+    With ``bare``, text that has one name on each line and no heading is left as its ``Head``.
+    """
+    if not is_frame(data := behind_proxy(data)):
+        name, head = format_of(data := files.one_file(data), ReadOptions(), errors)
+        if name == "table":
+            return _open_headed(head, is_heading, bare, header)
+    format = "table" if is_frame(data) or name == "parquet" else name
+    if isinstance(opened := open_input(data, ReadOptions(format=format)), Graph):
+        raise InputError(f"{data} is a matrix, and a table is needed here.")
+    return opened and opened.first
 
 
-def _columns(table: Table, columns: list[int]) -> list[pa.Array]:
-    def convert(batch: Batch) -> list[pa.Array]:
-        return list(map(batch.names, range(len(columns))))
+def _open_headed(
+    head: Head, is_heading: Callable[[str], bool], bare: bool, header: bool | None
+) -> Any:
+    if bare and not any(re.search("[,;|\t]", row.strip()) for row in _rows(head.lines)):
+        # A heading is in the first row, or in the first after a title and a blank line.
+        after_gap = [b for a, b in pairwise(head.lines[:20]) if not a.strip()]
+        words = " ".join(_rows(head.lines)[:1] + _rows(after_gap[:1])).split()
+        if not any(is_heading(word.strip('"')) for word in words):
+            return head
+    for line in sorted(head.lines[:100], key=lambda line: line[0] in "#%"):  # Comments last.
+        if heading := next(filter(is_heading, re.split(r'[\s,;|"]+', line[:100_000])), None):
+            # Under a single heading, a comma or a space is part of the cell.
+            alone = line.strip(' \r\n"#') == heading
+            return open_text(
+                head, ReadOptions(source=heading, delimiter="\t" if alone else None), 1
+            )
+    return open_text(head, ReadOptions(header=header), 1)
 
-    batches = [[arrow.from_texts([])] * len(columns), *table.batches(columns, convert)]
-    return [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
+
+def _rows(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip() and line[0] != "#" and line[:2] != "% "]
+
+
+def _whole(table: Table, columns: list[int]) -> list[pa.Array]:
+    batches = list(table.batches(columns, lambda batch: batch.columns))
+    return [_joined([arrow.plain(batch[at]) for batch in batches]) for at in range(len(columns))]
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) != 1:
+        parts = [arrow.from_texts([]), *(part.cast(arrow.TEXT) for part in parts)]
+    return pa.concat_arrays(parts)

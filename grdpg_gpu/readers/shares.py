@@ -7,7 +7,7 @@ that has a share in it, and each parses only its own blocks.
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.readers.files import TextFile, count, refusing_damage, size_bytes
 from grdpg_gpu.readers.limits import MAX_LINE_BYTES
 from grdpg_gpu.readers.tables import ArrowTable, Table
-from grdpg_gpu.readers.text.delimited import TextTable, skip_lines
+from grdpg_gpu.readers.text.delimited import LineTable, skip_lines
 
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, however many blocks there are.
 
@@ -51,7 +51,7 @@ def check_shareable(paths: list[Path], comm: Communicator) -> None:
 
 
 def own_tables(
-    paths: list[Path], open_table: Callable[[Path], Table | None], comm: Communicator
+    paths: list[Path], open_table: Callable[[Path], Any], comm: Communicator
 ) -> Iterator[Table | None]:
     """This process's rows of each file, or None. The first table is there even without rows."""
     sizes = [size_bytes(path) for path in paths]
@@ -61,19 +61,18 @@ def own_tables(
         portions.append(_Portion(start, stop, size))
         position += size
     cut = {n: open_table(paths[n]) for n, p in enumerate(portions) if 0 < p.stop - p.start < p.size}
-    scans = comm.allgather(
-        {
-            number: _scan(table.file, portions[number])
-            for number, table in cut.items()
-            if isinstance(table, TextTable) and table.file.is_plain
-        }
-    )
+    scans = comm.allgather({
+        number: _scan(table.file, portions[number])
+        for number, table in cut.items()
+        if isinstance(table, LineTable) and table.file.is_plain
+    })  # fmt: skip
     begun = False
     for number, (path, portion) in enumerate(zip(paths, portions, strict=True)):
         table = None
         if portion.start < portion.stop or not begun:
             table = cut.pop(number) if number in cut else open_table(path)
-        if table is not None and portion.stop - portion.start < portion.size:
+        is_cut = portion.stop - portion.start < portion.size
+        if is_cut and isinstance(table, Table) and not table.declared.nodes:
             lines = {rank: found[number] for rank, found in enumerate(scans) if number in found}
             _narrow(table, portion, lines, comm.rank)
         begun |= table is not None
@@ -82,12 +81,11 @@ def own_tables(
 
 def _narrow(table: Table, portion: _Portion, lines: dict[int, _Lines], rank: int) -> None:
     if not portion.start == 0 < portion.stop:
-        table.doubtful_row = None
+        table.doubtful_row, table.skipped = None, []
     if isinstance(table, ArrowTable):
         table.rows = portion.of(table.n_rows)
-        table.first_row += table.rows.start
         return
-    assert isinstance(table, TextTable)
+    assert isinstance(table, LineTable)
     if portion.start == portion.stop:
         table.blocks = iter(())
     elif lines and all(found.are_rows for found in lines.values()):

@@ -1,34 +1,19 @@
-"""What every table of edges offers, and the tables that Arrow already understands."""
+"""What every format is opened as: a table whose first rows are known, and what it declares."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from enum import StrEnum
-from itertools import accumulate, chain, islice
-from pathlib import Path
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
-from grdpg_gpu.graph.names import MissingName, NameIndex, as_column
+from grdpg_gpu.graph.metadata import Skipped
 from grdpg_gpu.parallel.threads import ordered_map
-from grdpg_gpu.readers.files import refusing_damage, size_bytes
-from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_expansion
 
 SAMPLE_ROWS = 1000
-EMBEDDING_KEY = "grdpg"
-"""The entry of Parquet metadata that marks a saved embedding."""
-_BATCH_ROWS = 1 << 17
-
-
-class Skipped(StrEnum):
-    """A kind of line that is not an edge, and what a note calls it."""
-
-    COMMENTS = "Comment lines"
-    HEADERS = "Copies of the header"
+BATCH_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -39,24 +24,29 @@ class Batch:
     where: Callable[[int], str]
     """Names a row of this batch for an error: "edges.csv, line 12"."""
 
-    @contextmanager
-    def naming_rows(self) -> Iterator[None]:
-        """Report a missing name with its place in the file."""
-        try:
-            yield
-        except MissingName as missing:
-            raise InputError(
-                f"{self.where(missing.row)}: a name is missing. Fill or remove that row."
-            ) from None
 
-    def names(self, column: int) -> pa.Array:
-        """A column of names of any type, as ``TEXT``. A missing name is refused."""
-        names = self.columns[column]
-        if names.type == arrow.TEXT and not names.null_count and arrow.lengths(names).all():
-            return names
-        with self.naming_rows():
-            found = NameIndex(1).prepare(names)
-        return (found if isinstance(found, pa.Array) else arrow.to_arrow(found)).cast(arrow.TEXT)
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """What a format says of its rows, so that nothing need be guessed. Columns count from 0."""
+
+    ends: tuple[int, int] | None = None
+    weight: int | None = None
+    time: int | None = None
+    outcome: tuple[int, ...] = ()
+    directed: bool = False
+    undirected_if_mutual: bool = False
+    bipartite: bool = False
+    rows_add_up: bool = False
+    """Whether a pair weighs the sum of its rows, whichever end each gives first."""
+    absent_weight: float | None = None
+    unset: str | None = None
+    """What a log writes for a value that it does not know."""
+    n_rows: int = 0
+    nodes: tuple[np.ndarray, np.ndarray | None] | None = None
+    """The nodes and any right nodes, if the ends are positions among them."""
+
+
+ZEEK = Declared(directed=True, unset="-", absent_weight=0)
 
 
 @dataclass(kw_only=True)
@@ -67,161 +57,92 @@ class Table:
     headings: list[str] | None
     samples: list[list[str]]
     """For each column, its first cells as text."""
+    declared: Declared = field(default_factory=Declared)
+    typed_text: frozenset[int] = frozenset()
+    """The columns whose type is text, even where they hold digits."""
+    constants: dict[int, str] = field(default_factory=dict)
+    """The columns that a partitioned table keeps in the names of its folders."""
     delimiter: str | None = None
-    comments: list[str] = field(default_factory=list)
-    """The comment lines above the table."""
-    notes: list[str] = field(default_factory=list)
-    skipped: list[tuple[Skipped, int]] = field(default_factory=list)
-    """How many lines of each kind the batches so far have left out."""
     doubtful_row: list[str] | None = None
-    """A first row that is read as data, but is a header unless its names recur."""
-    format: str | None = None
-    """That of a log, such as ``"zeek"``."""
+    """A first row that is read as data, though the rest may show that it is not."""
+    possible_counts: list[tuple[int, int]] = field(default_factory=list)
+    """Nodes and edges, if the first row should prove to be a line of counts."""
+    on_device: Callable[[int, int, int | None], Any] | None = None
+    """Gives the ends and any weights as they lie on a GPU, if they can be used there."""
+    expected: dict[int, pa.DataType] = field(default_factory=dict)
+    """Types that text may be read as at once, which is quicker, where its cells all fit."""
+    skipped: list[tuple[Skipped, int]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     share_read: float = 0.0
-    """How much of the table the batches so far have been."""
 
     def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
         """``convert`` each batch of these columns on the thread pool, and yield in order."""
+        stored = [column for column in columns if column not in self.constants] or [0]
+
+        def work(job: tuple[Any, float]) -> tuple[T, float]:
+            batch = self.read(stored, job[0])
+            found, n_rows = dict(zip(stored, batch.columns, strict=True)), len(batch.columns[0])
+            for column, value in self.constants.items():
+                found[column] = pa.repeat(arrow.from_texts([value])[0], n_rows)
+            return convert(Batch([found[column] for column in columns], batch.where)), job[1]
+
+        jobs = self.jobs(stored)
+        first = list(islice(jobs, 2))
+        results = ordered_map(work, chain(first, jobs)) if first[1:] else map(work, first)
+        for result, self.share_read in results:
+            yield result
+
+    def jobs(self, columns: Sequence[int]) -> Iterator[tuple[Any, float]]:
+        """Pieces for ``read``, which runs on any thread, each with the share read by its end."""
         raise NotImplementedError
 
-    def _map[T](
-        self, convert: Callable[[Any], T], jobs: Iterator[tuple[Any, float]]
-    ) -> Iterator[T]:
-        """On the thread pool, unless there is only one job. Each comes with its ``share_read``."""
-        first = list(islice(jobs, 2))
-        mapping: Any = ordered_map if first[1:] else map
-        for result, share in mapping(lambda job: (convert(job[0]), job[1]), chain(first, jobs)):
-            self.share_read = share
-            yield result
+    def read(self, columns: Sequence[int], job: Any) -> Batch:
+        raise NotImplementedError
 
 
 @dataclass(kw_only=True)
 class ArrowTable(Table):
     n_rows: int
-    first_row: int
+    first_row: int = 0
     """What errors call the first row: files count from 1, and frames from 0."""
-    read: Callable[[Sequence[int]], Iterable[list[pa.Array]]]
+    arrays: Callable[[Sequence[int], range], Iterable[list[pa.Array]]]
     rows: range | None = None
-    """Those of a Parquet file that are to be read, if not all."""
+    """Those that are to be read, if not all."""
 
-    def batches[T](self, columns: Sequence[int], convert: Callable[[Batch], T]) -> Iterator[T]:
-        return self._map(convert, self._numbered(columns))
+    def jobs(self, columns: Sequence[int]) -> Iterator[tuple[Any, float]]:
+        rows = range(self.n_rows) if self.rows is None else self.rows
+        start = rows.start
+        for arrays in self.arrays(columns, rows):
+            job, start = (arrays, self.first_row + start), start + len(arrays[0])
+            yield job, (start - rows.start) / len(rows)
 
-    def _numbered(self, columns: Sequence[int]) -> Iterator[tuple[Batch, float]]:
-        start = self.first_row
-        for arrays in self.read(columns):
-            batch = Batch(arrays, lambda row, start=start: f"{self.name}, row {start + row:,}")  # type: ignore[misc]
-            start += len(arrays[0])
-            yield batch, (start - self.first_row) / max(self.n_rows, 1)
-
-
-def checked_parquet(path: Path) -> Any:
-    """A ``ParquetFile``, to be used within ``refusing_bad_parquet``."""
-    import pyarrow.parquet as pq
-
-    size = size_bytes(path)
-    file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
-    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
-    if sum(group.num_rows for group in groups) != file.metadata.num_rows:
-        raise pa.ArrowInvalid("its row groups do not add up to its rows")
-    # A run of equal rows takes no room in the file, and eight bytes or more each once it is read.
-    unpacked = sum(max(group.total_byte_size, 8 * group.num_rows) for group in groups)
-    check_expansion(str(path), size, unpacked, FREE_ARRAY_BYTES)
-    return file
+    def read(self, columns: Sequence[int], job: tuple[list[pa.Array], int]) -> Batch:
+        return Batch(job[0], lambda row: f"{self.name}, row {job[1] + row:,}")
 
 
-def open_parquet(path: Path, *, edges: bool = True) -> Table:
-    with refusing_bad_parquet(path):
-        file = checked_parquet(path)
-        if edges and EMBEDDING_KEY.encode() in (file.metadata.metadata or {}):
-            raise InputError(
-                f"{path} is a saved embedding, which holds no edges. Give the graph's own file "
-                "here, or read this one with grdpg_gpu.load."
-            )
-        headings = file.schema_arrow.names
-        head = next(file.iter_batches(SAMPLE_ROWS), None)
-        samples = [_sample(c) for c in head.columns] if head else [[] for _ in headings]
+def memory_table(
+    name: str, headings: list[str], n_rows: int, column: Callable[[int, int], pa.Array]
+) -> ArrowTable:
+    """``column(i, n)`` gives the first n cells of column i. Only those in use are made whole."""
 
-    def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
-        names = [headings[column] for column in columns]
-        with refusing_bad_parquet(path), file:
-            groups, at = (None, 0) if table.rows is None else _row_groups(file.metadata, table.rows)
-            rows = range(table.n_rows) if table.rows is None else table.rows
-            for whole in file.iter_batches(_BATCH_ROWS, groups, names) if rows else ():
-                batch = whole[max(rows.start - at, 0) : min(rows.stop - at, len(whole))]
-                batch.validate(full=True)
-                if len(batch):
-                    yield [batch[name] for name in names]
-                if (at := at + len(whole)) >= rows.stop:
-                    break
-            if rows and at < rows.stop:
-                raise pa.ArrowInvalid(f"it ends after {at:,} of its {table.n_rows:,} rows")
+    def arrays(columns: Sequence[int], rows: range) -> Iterator[list[pa.Array]]:
+        whole = [column(number, n_rows) for number in columns]
+        for start in rows[::BATCH_ROWS]:
+            yield [array.slice(start, min(BATCH_ROWS, rows.stop - start)) for array in whole]
 
-    table = ArrowTable(
-        name=str(path),
-        headings=headings,
-        samples=samples,
-        n_rows=file.metadata.num_rows,
-        first_row=1,
-        read=read,
-    )
-    return table
+    heads = [column(number, SAMPLE_ROWS) for number in range(len(headings))]
+    return ArrowTable(name=name, headings=headings, n_rows=n_rows, arrays=arrays, **sampled(heads))
 
 
-def _row_groups(metadata: Any, rows: range) -> tuple[list[int], int]:
-    """The groups that hold some of these rows, and the row with which the first begins."""
-    sizes = (metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
-    starts = [0, *accumulate(sizes)]
-    first = bisect_right(starts, rows.start) - 1
-    return list(range(first, bisect_left(starts, rows.stop))), starts[first]
+def sampled(heads: Sequence[pa.Array]) -> dict[str, Any]:
+    """The ``samples`` and ``typed_text`` of a table that starts with these columns."""
+    heads = list(map(arrow.plain, heads))
+    typed_text = frozenset(i for i, head in enumerate(heads) if head.type == arrow.TEXT)
+    return {"samples": list(map(_as_text, heads)), "typed_text": typed_text}
 
 
-@contextmanager
-def refusing_bad_parquet(path: Path) -> Iterator[None]:
+def _as_text(column: pa.Array) -> list[str]:
     try:
-        with refusing_damage(path):
-            yield
-    except (pa.ArrowException, KeyError) as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise InputError(f"{path} is not a whole Parquet file: {error}") from None
-
-
-def open_frame(frame: Any) -> Table:
-    """A pandas, Polars or Arrow table. Only the chosen columns are ever converted whole."""
-    frame = frame.collect() if hasattr(type(frame), "collect") else frame
-    if hasattr(frame, "iloc"):
-        headings, series = map(str, frame.columns), [column for _, column in frame.items()]
-        heads = [column.iloc[:SAMPLE_ROWS] for column in series]
-        # Three unnamed rows of three may be weighted edges.
-        if frame.index.equals(frame.columns) and list(frame.columns) not in ([0, 1], [0, 1, 2]):
-            raise InputError(
-                "This frame has the same labels on its rows and columns, so it is a matrix and "
-                "not a table of edges. Use Graph.from_matrix(frame.to_numpy(), nodes=frame.index)."
-            )
-    else:
-        frame = pa.table(frame)
-        headings, series = frame.column_names, frame.columns
-        heads = [column[:SAMPLE_ROWS] for column in series]
-
-    def read(columns: Sequence[int]) -> Iterator[list[pa.Array]]:
-        arrays = [as_column(series[column]) for column in columns]
-        for start in range(0, len(frame), _BATCH_ROWS):
-            yield [array.slice(start, _BATCH_ROWS) for array in arrays]
-
-    return ArrowTable(
-        name="the table",
-        headings=list(headings),
-        samples=[_sample(as_column(head)) for head in heads],
-        n_rows=len(frame),
-        first_row=0,
-        read=read,
-    )
-
-
-def _sample(column: pa.Array) -> list[str]:
-    try:
-        column = arrow.decoded(column) if pa.types.is_dictionary(column.type) else column
         return [cell or "" for cell in column.cast(arrow.TEXT).to_pylist()]
     except pa.ArrowException:
         return [str(column.type)] * len(column)

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +64,35 @@ def test_a_bad_path_is_refused_before_any_work(grdpg, path, message):
     result = grdpg(f"embed edges.csv -o {path}")
     assert result.code == 2 and message in result.err
     assert Path("edges.csv").read_text() == "not an edge"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.ndjson.gz"])
+@pytest.mark.parametrize("names", [GUARDED, [*UNCHANGED, "a\\b", "\x1b[0m"]])
+def test_json_lines_hold_every_value_as_it_is(tmp_path, monkeypatch, name, names):
+    monkeypatch.setattr(output, "_BATCH_CELLS", 8)
+    values = [0.1, 1e-300, np.inf, np.nan, *range(len(names) - 4)]
+    rows = [
+        {"node": x, "rank": i, "p": p} for i, (x, p) in enumerate(zip(names, values, strict=True))
+    ]
+    write_table(
+        {key: np.array([row[key] for row in rows]) for key in rows[0]}, path := tmp_path / name
+    )
+
+    rows[2]["p"] = rows[3]["p"] = None
+    text = gzip.decompress(path.read_bytes()) if name.endswith("gz") else path.read_bytes()
+    assert list(map(json.loads, text.splitlines())) == rows
+
+
+def test_an_unknown_suffix_is_refused_before_the_input_is_read(grdpg):
+    Path("bad.csv").write_text("one column\n")
+    refused = grdpg("embed bad.csv -o out.dat")
+    assert (refused.code, "name it .csv" in refused.err) == (2, True)
+
+
+def test_results_hold_nothing_of_the_input_but_names_and_headings(grdpg):
+    Path("PRIVATE-FOLDER").mkdir()
+    text = "Case PRIVATE-TITLE\n\n1,2,PRIVATE-CELL\n2,3,x\n# PRIVATE-COMMENT\n3,1,y\n3,4,z\n"
+    Path("PRIVATE-FOLDER/e.csv").write_text(text)
+    for command, name in [("embed", "e.parquet"), ("report", "r.html")]:
+        assert grdpg(f"{command} PRIVATE-FOLDER/e.csv --source 1 --target 2 -o {name}").code == 0
+        assert b"PRIVATE" not in Path(name).read_bytes()

@@ -18,23 +18,13 @@ def test_a_new_twin_is_placed_on_its_original(grdpg, kind):
     header, twin = result.rows
     assert header[:3] == ["node", "x1", "x2"] and twin[0] == "twin"
     assert_allclose(np.array(twin[1:3], float), gg.load("e.parquet").positions[0], atol=1e-4)
-    assert "Placed 1 new node." in result.err and "Unused columns: 3" in result.err
+    assert "Placed 1 new node." in result.err and "Unused columns: 'weight'" in result.err
 
 
 def test_nodes_that_meet_no_known_one_are_counted(grdpg):
     grdpg("embed edges.csv -d 2 -o e.parquet")
     Path("new.csv").write_text("source,target\nann,a\nbob,A\n")
     assert "no edge to a placed node: 2." in grdpg("place e.parquet new.csv").err
-
-
-def test_new_weights_are_changed_as_the_old_ones_were(grdpg):
-    Path("old.csv").write_text("source,target,weight\na,b,100\na,c,30\nb,c,2\nc,d,7\n")
-    Path("new.csv").write_text("source,target,weight\ntwin,b,100\ntwin,c,30\n")
-    grdpg("embed old.csv -d 2 --reweight log -o e.parquet")
-    twin = np.array(grdpg("place e.parquet new.csv").rows[1][1:], float)
-    assert_allclose(twin, gg.load("e.parquet").positions[0], atol=1e-4)
-    grdpg("embed old.csv -d 2 --reweight ranks -o e.parquet")
-    assert "cannot rank" in grdpg("place e.parquet new.csv").err
 
 
 def test_info_describes_a_saved_embedding(grdpg):
@@ -58,3 +48,13 @@ def test_misuse_of_a_saved_embedding_is_named(grdpg, line, message):
     grdpg("embed edges.csv -d 1 -o e.parquet")
     result = grdpg(line)
     assert result.code == 2 and message in result.err
+
+
+@pytest.mark.parametrize("change", ["log", "ranks"])
+def test_place_repeats_the_column_and_the_change_of_the_weights(grdpg, change):
+    Path("w.csv").write_text("u,v,bytes\nhub,a,300\nhub,b,9000\n")
+    Path("new.csv").write_text("u,v,bytes\nhub,twin,9000\n")
+    command = f"embed w.csv -d 2 --weight bytes --reweight {change}"
+    assert grdpg(f"{command} -o e.parquet").code == 0
+    placed, b = grdpg("place e.parquet new.csv").rows[1], grdpg(command).rows[2]
+    assert list(map(float, placed[1:])) == pytest.approx(list(map(float, b[1:])), rel=1e-5)

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import grdpg_gpu as gg
 from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.interchange import native
-from grdpg_gpu.readers.events import as_log
-from grdpg_gpu.readers.inputs import as_graph
+from grdpg_gpu.readers.inputs import as_graph, as_log
 from tests.foreign import Exported, Frame, Interfaced, Proxy, Series, SparseTensor, Tensor
 
 ENDS = 3 * np.random.default_rng(0).integers(100, size=(2, 4000))

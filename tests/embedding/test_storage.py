@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import grdpg_gpu as gg
 from grdpg_gpu.embedding import storage
 from grdpg_gpu.embedding.matrices import MATRICES
+from grdpg_gpu.graph.metadata import WeightChange
 from tests.planted import block_graph
 
 OPPOSED = [[0.1, 1], [1, 0.2]]
@@ -130,6 +132,26 @@ def test_version_1_is_still_read():
     assert_allclose(star.score(["hub", "NA"], ["007", "Zoë"]), [entry, 0], atol=1e-6)
     leaf = star.transform(pa.table({"source": ["new"], "target": ["hub"], "weight": [2]}))
     assert_allclose(leaf.positions[0], star.positions[0], atol=1e-6)
+
+
+def test_version_2_is_still_read():
+    """The file holds the embedding of a hub whose leaves sent 10, 20 and 90 bytes, ranked."""
+    star = gg.load(STORED / "version-2.parquet")
+
+    ranks = np.array([1.5, 3.5, 5.5]) / 7
+    assert star.nodes.tolist() == ["a", "b", "c", "hub"]
+    assert_allclose(star.eigenvalues, np.linalg.norm(ranks) * np.array([1, -1]), rtol=1e-6)
+    leaves = star.transform(pa.table({"u": ["x", "y"], "v": ["hub"] * 2, "bytes": [90, 15]}))
+    assert_allclose(
+        leaves.positions, [star.positions[2], star.positions[:2].mean(axis=0)], atol=1e-6
+    )
+
+
+def test_version_1_cannot_rank_new_weights():
+    star = gg.load(STORED / "version-1.parquet")
+    ranked = replace(star, graph=replace(star.graph, weight_changes=(WeightChange("ranks"),)))
+    with pytest.raises(gg.InputError, match="cannot rank"):
+        ranked.transform(pa.table({"source": ["new"], "target": ["hub"], "weight": [2]}))
 
 
 def newer(table):

@@ -5,6 +5,9 @@ from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
 from grdpg_gpu.embedding.matrices import MATRICES
+from grdpg_gpu.embedding.preparation import reweighted
+from grdpg_gpu.graph.metadata import WeightChange
+from grdpg_gpu.readers import as_graph
 from tests.planted import block_graph
 
 EXACT = {"tol": 1e-10, "dtype": "float64"}
@@ -92,3 +95,40 @@ def test_a_given_tau_holds_for_both_sides_even_if_it_is_the_mean_degree():
     embedding = gg.embed(matrix, 2, matrix="regularized", tau=3)
     placed = embedding.transform(matrix.T, side="target")
     assert_allclose(placed.positions, embedding.right_positions, atol=1e-5)
+
+
+CHANGES = {
+    "none": lambda graph: graph,
+    "log": gg.log_weights,
+    "ranks": gg.pass_to_ranks,
+    "power": lambda graph: reweighted(graph, WeightChange("power", (0.5,))),
+    "log of ranks": lambda graph: gg.log_weights(gg.pass_to_ranks(graph)),
+    "dropped": lambda graph: as_graph(graph, weight=False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("n_weights", [1, 50, 10**6])
+def test_a_twin_lands_on_its_node_however_weights_were_changed(
+    backend, tmp_path, change, n_weights
+):
+    sources, targets = np.triu_indices(120, 1)
+    sizes = np.random.default_rng(0).integers(n_weights, size=len(sources)) + 100
+    sizes[:119] = 1 if n_weights == 1 else sizes[:119]  # A row of ones has no weights to store.
+    flows = pa.table({"u": sources, "v": targets, "bytes": sizes, "weight": -sizes})
+    twin = flows[:119].set_column(0, "u", pa.array([999] * 119))
+    first = gg.embed(CHANGES[change](as_graph(flows, weight="bytes")), 1, backend=backend)
+    first.save(tmp_path / "e.parquet")
+
+    for embedding in (first, gg.load(tmp_path / "e.parquet", backend=backend)):
+        for edges in (twin, as_graph(twin, weight="bytes")):
+            assert_allclose(embedding.transform(edges).positions[0], first.positions[0], rtol=1e-3)
+    if change != "dropped":
+        row = np.append(0, sizes[:119])
+        assert_allclose(first.transform(row).positions[0], first.positions[0], rtol=1e-3)
+
+
+def test_weights_that_were_changed_already_are_not_changed_again():
+    embedding = gg.embed(gg.log_weights(gg.Graph.from_edges([0, 0], [1, 2], [50, 900])), 2)
+    twin = gg.log_weights(gg.Graph.from_edges([9], [0], [900]))
+    assert_allclose(embedding.transform(twin).positions[0], embedding.positions[2], rtol=1e-5)

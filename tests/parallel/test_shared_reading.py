@@ -40,7 +40,7 @@ TEXTS = {
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
     monkeypatch.setattr(files, "_BLOCK_BYTES", 500)
-    monkeypatch.setattr(tables, "_BATCH_ROWS", 70)
+    monkeypatch.setattr(tables, "BATCH_ROWS", 70)
     monkeypatch.setattr(shares, "_EDGES_AT_ONCE", 128)
     monkeypatch.setattr(accumulator, "_NAMES_AT_ONCE", 20)
 

@@ -217,7 +217,7 @@ def graphml(rng):
 
 def pairs(rng):
     def read(path):
-        return list(zip(*(end.to_pylist() for end in read_pairs(path, "utf-8")), strict=True))
+        return list(zip(*(end.to_pylist() for end in read_pairs(path)), strict=True))
 
     facts = [edge[:2] for edge in random_edges(rng, rng.choice(list(NAMES.values())))]
     return delimited(rng, read, facts, ["source", "target"], facts)
@@ -225,7 +225,7 @@ def pairs(rng):
 
 def hosts(rng):
     names = list(map(NAMES[rng.choice(["padded", "host", "word", "phrase"])], range(9)))
-    read = partial(read_hosts, encoding="utf-8")
+    read = read_hosts
     if rng.random() < 0.5:
         return delimited(rng, read, names, ["host", "note"], [(name, "x") for name in names])
     return of_lines(rng, "hosts.txt", read, names, rng.choice([[], ["host"], ["# known"]]), names)

@@ -6,12 +6,12 @@ from grdpg_gpu.errors import InputError
 def test_an_unheaded_third_column_is_used_only_when_asked(read, edges):
     text = "1 2 30281\n2 3 30899\n"
     assert edges(read(text)) == {(1, 2): 1, (2, 3): 1}
-    assert "3 ('30281'" in read(text).notes[0]
+    assert read(text).notes == ("Unused columns: 3.",)
     assert edges(read(text, weight=3)) == {(1, 2): 30281, (2, 3): 30899}
 
 
 @pytest.mark.parametrize(
-    "text", ["1,a,b\n2,b,c\n", "a,b,x\nb,c,y\n", "id,user,host\n1,a,b\n2,b,c\n"]
+    "text", ["1,a,b\n2,b,c\n", "a,x,b\nb,x,c\n", "id,user,host\n1,a,b\n2,b,c\n"]
 )
 def test_unclear_columns_are_refused(read, text):
     with pytest.raises(InputError, match="--source and --target"):
@@ -43,8 +43,8 @@ def test_a_whole_pair_of_headings_beats_a_lone_one(read, edges):
         ("1,2\n", {"source": 0}, "no column 0 for --source"),
         ("1,2\n", {"source": 1, "target": 1}, "different columns"),
         ("source,source,target\na,b,c\n", {}, "several columns that could be the source"),
-        ("0,1,1\n1,0,0\n1,0,0\n", {}, "adjacency matrix"),
-        (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", {}, "adjacency matrix"),
+        ("0,1,1\n1,0,0\n1,0,0\n", {}, "--format matrix"),
+        (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", {}, "--format matrix"),
         ("a\nb\n", {}, "one column"),
     ],
 )

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import event_rows, files
+from grdpg_gpu.graph import accumulator
+from grdpg_gpu.readers import files
 from grdpg_gpu.readers.lists import read_hosts
 
 
@@ -34,7 +35,7 @@ def listed(events):
 @pytest.mark.parametrize("compiled_from", [100, 10**9])
 @pytest.mark.parametrize("bipartite", [False, True])
 def test_a_shuffled_log_is_summed_by_pair_and_period(write, monkeypatch, compiled_from, bipartite):
-    monkeypatch.setattr(event_rows, "COMPILED_FROM", compiled_from)
+    monkeypatch.setattr(accumulator, "COMPILED_FROM", compiled_from)
     monkeypatch.setattr(files, "_BLOCK_BYTES", 4096)
     rows = np.random.default_rng(0).integers(1, [1000, 30, 30, 5], (9000, 4)).tolist()
     rows += [[5, 77, 78, 1]]
@@ -57,7 +58,7 @@ def test_a_shuffled_log_is_summed_by_pair_and_period(write, monkeypatch, compile
 
 
 def test_memory_does_not_follow_the_rows(write, monkeypatch):
-    monkeypatch.setattr(event_rows, "COMPILED_FROM", 100)
+    monkeypatch.setattr(accumulator, "COMPILED_FROM", 100)
     monkeypatch.setattr(files, "_BLOCK_BYTES", 1 << 12)
     block, peaks = "".join(f"{t},a{t % 7},b{t % 5}\n" for t in range(10_000)), []
     for repeats in (2, 2, 30):
@@ -106,10 +107,10 @@ def test_a_damaged_archive_is_refused(write):
 
 
 def test_a_broken_json_line_is_named(write):
-    line = json.dumps({"ts": 1, "id.orig_h": "a", "id.resp_h": "b"})
+    line = json.dumps({"ts": 1, "source": "a", "target": "b"})
     for broken in (line[:-3] + "\n" + line, '{"ts": 2}'):
         with pytest.raises(gg.InputError, match="line 3"):
-            gg.read_events(write(f"{line}\n\n{broken}\n"), format="zeek")
+            gg.read_events(write(f"{line}\n\n{broken}\n"))
 
 
 def test_real_logs(shared_data):
@@ -117,9 +118,9 @@ def test_real_logs(shared_data):
         graph = gg.read_events(shared_data / "formats" / name, format="zeek").to_graph()
         assert (graph.n_nodes, graph.n_edges) == counts
     folder = shared_data / "temporal" / "lanl-auth-sample"
-    raw = gg.read_events(folder / "auth.txt.gz", format="lanl-auth")
+    raw = gg.read_events(folder / "auth.txt.gz", format="lanl-auth", outcome=False)
     assert listed(raw) == listed(gg.read_events(folder / "events.csv.gz"))
-    red = read_hosts(shared_data / "temporal" / "lanl-redteam" / "redteam.txt", "utf-8")
+    red = read_hosts(shared_data / "temporal" / "lanl-redteam" / "redteam.txt")
     assert sorted(red) == ["C17693", "C18025", "C19932", "C22409"]
 
 
@@ -168,7 +169,7 @@ def test_an_unheaded_time_is_used_only_when_asked(write):
         ("1706706300000,a,b", {"window": "1d"}, "plain number"),
         ("20240131,a,b", {"until": "2024-01-05"}, "plain number"),
         ("2024-01-31,a,b", {"since": "20240205"}, "Give a date"),
-        ("1,a,b", {"time": "source"}, "Cannot tell which columns"),
+        ("1,a,b", {"time": "source"}, "different columns"),
         ("1,a,b", {"format": "pcap"}, "lanl-auth"),
         ("", {}, "no events"),
     ],
@@ -199,7 +200,7 @@ def test_parts_may_not_disagree_on_the_order_of_day_and_month(write):
     ],
 )
 def test_lists_of_hosts(write, text):
-    assert read_hosts(write(text), "utf-8") == ["007", "b"]
+    assert read_hosts(write(text)) == ["007", "b"]
 
 
 def test_a_log_is_as_directed_as_its_format_declares(write):
@@ -214,9 +215,9 @@ def test_a_log_is_as_directed_as_its_format_declares(write):
 @pytest.mark.parametrize("block_bytes", [1, 1000])
 def test_no_json_line_is_passed_over(write, monkeypatch, broken, block_bytes):
     monkeypatch.setattr(files, "_BLOCK_BYTES", block_bytes)
-    line = json.dumps({"ts": 1, "id.orig_h": "a", "id.resp_h": "b"}) + "\n"
+    line = json.dumps({"ts": 1, "source": "a", "target": "b"}) + "\n"
     with pytest.raises(gg.InputError, match="line 4"):
-        gg.read_events(write(line * 3 + broken + "\n"), format="zeek")
+        gg.read_events(write(line * 3 + broken + "\n"))
 
 
 def test_a_spreadsheets_error_is_no_comment_in_a_log(write):
@@ -232,4 +233,4 @@ def test_a_log_of_loops_alone_has_no_pairs(write):
 def test_a_folder_of_lists_is_not_cut_to_its_first(write, tmp_path):
     write("a\n", "1.txt"), write("b\n", "2.txt")
     with pytest.raises(gg.InputError, match="one file"):
-        read_hosts(tmp_path, "utf-8")
+        read_hosts(tmp_path)

@@ -64,9 +64,14 @@ def test_parts_make_one_table(tmp_path, edges):
     [
         ({"a": "source,target\n1,2\n", "b": "node,label\n1,0\n"}, "does not have the columns"),
         ({"a": "source,target\n1,2\n", "b": "source,target,weight\n1,3,2\n"}, "does not have"),
-        ({"a": "user,host\nx,y\n", "b": "user,host\ny,z\n"}, "--header"),
-        ({"a": "1,2\n", "b.mtx": ""}, "on its own"),
-        ({"a.xlsx": "PK"}, "as CSV or Parquet"),
+        ({"1": "user,host\nx,y\n", "2": "user,host\ny,z\n"}, "--header"),
+        ({"a": "1,2\n", "b.adjlist": "1 2"}, "on its own"),
+        (
+            {"edges.csv": "source,target\n1,2\n", "labels.csv": "1,0\n2,1\n"},
+            "labels.csv has no header",
+        ),
+        ({"edges.txt": "1 2\n", "labels.txt": "1 0\n2 1\n"}, "not named like edges.txt"),
+        ({"a.npy": "?"}, "Save its edges as CSV"),
         ({}, "no files"),
     ],
 )

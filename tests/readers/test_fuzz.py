@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import grdpg_gpu as gg
-from grdpg_gpu.readers import event_rows, files
+from grdpg_gpu.graph import accumulator
+from grdpg_gpu.readers import files
 from tests.readers import samples
 
 BY_LINE = ["headed_table", "bare_table", "konect", "event_table", "log", "zeek_json"]
@@ -31,7 +32,7 @@ def seeds(request, monkeypatch):
             print("seed", seed)
             rng = random.Random(seed)
             monkeypatch.setattr(files, "_BLOCK_BYTES", rng.choice([37, 200, 1 << 20, 1 << 20]))
-            monkeypatch.setattr(event_rows, "COMPILED_FROM", rng.choice([0, 10**6]))
+            monkeypatch.setattr(accumulator, "COMPILED_FROM", rng.choice([0, 10**6]))
             yield rng
 
     return generate()

@@ -1,7 +1,9 @@
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from grdpg_gpu import InputError
-from grdpg_gpu.readers.lists import read_positions
+from grdpg_gpu.readers.lists import read_columns, read_hosts, read_pairs, read_positions
 
 
 @pytest.mark.parametrize(
@@ -35,3 +37,50 @@ def test_no_coordinate_is_dropped_in_silence(tmp_path, text, message):
     (path := tmp_path / "x.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_positions(path)
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [(0, 9), (5, 33)],
+        ([0, 5], [9, 33]),
+        [np.array([0, 5]), np.array([9, 33])],
+        pa.table({"id": [1, 2], "u": [0, 5], "v": [9, 33]}),
+        zip([0, 5], [9, 33], strict=True),
+    ],
+)
+def test_two_pairs_are_never_transposed(pairs):
+    assert [np.asarray(end).tolist() for end in read_pairs(pairs)] == [[0, 5], [9, 33]]
+
+
+@pytest.mark.parametrize(
+    "pairs", [[[0, 9], [5, 33]], ((0, 9), (5, 33)), np.eye(2), ([1], [2, 3, 4]), 7]
+)
+def test_pairs_that_read_two_ways_or_none_are_refused(pairs):
+    with pytest.raises(InputError, match="list of tuples"):
+        read_pairs(pairs)
+
+
+def test_a_file_of_pairs_gives_every_row(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("id,u,v\n1,007,-\n2,007,-\n")
+    assert [end.to_pylist() for end in read_pairs(path)] == [["007"] * 2, ["-"] * 2]
+    path.write_text("one,other\na,b\n")
+    with pytest.raises(InputError, match="header or a pair"):
+        read_pairs(path, (["a"], ["b"]))
+
+
+def test_a_list_is_utf8_whatever_the_edges_are(tmp_path):
+    (path := tmp_path / "hosts.txt").write_text("José\n", "utf-8")
+    assert read_hosts(path) == ["José"]
+    path.write_text("José\n", "cp1252")
+    with pytest.raises(
+        InputError, match="Save it as UTF-8, since --encoding is only for the edges"
+    ):
+        read_hosts(path)
+
+
+def test_a_table_about_nodes_is_read_by_heading(tmp_path):
+    (path := tmp_path / "nodes.csv").write_text("Staff list\n\nnode;age\n007;3\nb;\n")
+    columns = {name: cells.to_pylist() for name, cells in read_columns(path).items()}
+    assert columns == {"node": ["007", "b"], "age": ["3", ""]}
+    assert read_columns(pa.table({"who": ["a"], "age": [3]}))["age"].to_pylist() == [3]

@@ -28,7 +28,7 @@ def analyze(
     **options: Any,
 ) -> Analysis:
     """``options`` are those that ``log`` was read with."""
-    graph, sections = as_graph(log, backend=backend, **options), []
+    graph, sections = as_graph(log, backend=backend), []
     if isinstance(log, Events):
         from grdpg_gpu.plots.report.events import log_sections
 

@@ -26,7 +26,7 @@ def log_sections(
     undecided = options.get("directed") is None and not (options.get("symmetrize") or log.bipartite)
     arcs = replace(log, directed=True) if undecided else log  # as `grdpg anomalies` reads it
     try:
-        found = anomalies(arcs, split or "70%", date_order=options.get("date_order"), **shared)
+        found = anomalies(arcs, split or "70%", **shared)
         unusual = _anomalies(found, log)
     except InputError as error:
         if split:

@@ -1,1 +1,1 @@
-"""Formats other than a plain table."""
+"""Each format, opened as a ``Table`` or, if it is a matrix, as a ``Graph``."""

@@ -1,64 +1,164 @@
-"""Matrix Market and SciPy's ``.npz``."""
+"""Matrices: in memory, as a table, in Matrix Market and in SciPy's ``.npz``."""
 
 import math
 import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import pyarrow as pa
 from numpy.lib import format as npy
 
 from grdpg_gpu import progress
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.names import index_names
 from grdpg_gpu.readers.files import refusing_damage, size_bytes
+from grdpg_gpu.readers.headings import is_unnamed
 from grdpg_gpu.readers.limits import FREE_ARRAY_BYTES, check_declared_size, check_expansion
-from grdpg_gpu.readers.options import ReadOptions
-from grdpg_gpu.readers.tables import Batch
-from grdpg_gpu.readers.text.delimited import Head, TextTable, skip_lines
+from grdpg_gpu.readers.options import COLUMN_OPTIONS, ReadOptions
+from grdpg_gpu.readers.tables import Batch, Declared, Table
+from grdpg_gpu.readers.text.delimited import Head, fixed_table
 from grdpg_gpu.readers.text.layout import BLANKS, COMMENT_AMONG_NUMBERS, Layout
-from grdpg_gpu.readers.text.numbers import to_numbers
+from grdpg_gpu.readers.text.numbers import are_numbers, marks_of, to_numbers
 
 _BANNER = re.compile(
-    r"%+MatrixMarket\s+matrix\s+(coordinate|array)\s+(pattern|real|double|integer)\s+"
+    r"%+MatrixMarket\s+matrix\s+(coordinate|array)\s+(pattern|real|double|(?:unsigned-)?integer)\s+"
     r"(general|symmetric|skew-symmetric)\s*",
     re.IGNORECASE,
 )
 _INDEX_ARRAYS = ("indices", "indptr", "row", "col", "coords", "offsets", "shape")
-_NPZ_FAULTS = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    zipfile.BadZipFile,
-)
-_AS_TABLE = "If its rows are just edges, remove any line that is not one and name it .txt."
+_NPZ_FAULTS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError)
+_AS_TABLE = "If its rows are just edges, give --format table."
+
+
+def matrix_graph(matrix: Any, options: ReadOptions, names: Any = (None, None)) -> Graph:
+    options.refuse("a matrix", *COLUMN_OPTIONS)
+    graph = Graph.from_matrix(
+        (matrix != 0) if options.weight is False else matrix,
+        directed=options.directed,
+        bipartite=options.bipartite or names[1] is not None,
+        symmetrize=options.symmetrize,
+        nodes=names[0],
+        backend=options.backend,
+    )
+    if graph.bipartite and options.directed is not None and not options.bipartite:
+        options.refuse("a matrix whose rows and columns are different nodes", "directed")
+    right_nodes = names[0] if names[1] is None else names[1]
+    return replace(graph, names=(graph.names[0], right_nodes if graph.bipartite else None))
+
+
+def read_matrix(table: Table, options: ReadOptions) -> Graph:
+    """A table with a number in each cell, where a blank is 0, and perhaps names around it."""
+    from scipy.sparse import coo_array, vstack
+
+    headings, samples = table.headings, table.samples
+    labelled = not are_numbers(samples[0]) or bool(
+        headings and (is_unnamed(headings[0]) or headings[1 : len(samples[0]) + 1] == samples[0])
+    )
+    n_columns = len(samples) - labelled
+    first_cells = [cell for cells in samples[labelled:100] for cell in cells]
+    marks = marks_of(first_cells, options.decimal, table.delimiter)
+
+    def convert(batch: Batch) -> tuple[Any, Any]:
+        columns, n_rows = list(map(arrow.plain, batch.columns)), len(batch.columns[0])
+        is_text = any(column.type == arrow.TEXT for column in columns[labelled:])
+        cells = pa.concat_arrays(
+            [x.cast(arrow.TEXT if is_text else pa.float64(), False) for x in columns[labelled:]]
+        )
+        at = np.flatnonzero(arrow.lengths(cells)) if is_text else np.arange(len(cells))
+        cells = cells.take(arrow.to_arrow(at))
+        values = to_numbers(cells, lambda i: batch.where(at[i] % n_rows), what="entry", **marks)
+        at, values = at[values != 0], values[values != 0]
+        names = columns[0].cast(arrow.TEXT).to_pylist() if labelled else []
+        return names, coo_array((values, np.divmod(at, n_rows or 1)[::-1]), (n_rows, n_columns))
+
+    if not n_columns or not (parts := list(table.batches(range(len(samples)), convert))):
+        raise InputError(f"There is no matrix in {table.name}.")
+    matrix, rows = (
+        vstack([part for _, part in parts], "coo"),
+        [x for names, _ in parts for x in names],
+    )
+    columns = (headings or [])[labelled:]
+    return _with_labels(table.name, matrix, rows, columns, options)
+
+
+def _with_labels(
+    name: str, matrix: Any, rows: list[str], columns: list[str], options: ReadOptions
+) -> Graph:
+    """One set of nodes if the two sides have the same names, or if one of them only counts."""
+    from scipy.sparse import coo_array
+
+    sides = [
+        labels or list(map(str, range(n)))
+        for labels, n in zip((rows, columns), matrix.shape, strict=True)
+    ]
+    if any(len(set(labels) - {"", None}) < len(labels) for labels in sides):
+        raise InputError(f"Each row and each column of {name} needs a name of its own.")
+    is_square = matrix.shape[0] == matrix.shape[1] and not options.bipartite
+    counts = [_only_count(labels) for labels in sides]
+    as_in_r = [re.sub(r"\W", ".", x) for x in sides[0]] == [x.removeprefix("X") for x in sides[1]]
+    if is_square and (all(counts) or set(sides[0]).isdisjoint(sides[1]) or as_in_r or not rows):
+        if rows and (counts[1] or as_in_r):
+            sides[1] = sides[0]
+        elif counts[0]:
+            sides[0] = sides[1]
+    shared = bool((rows and columns) or is_square) and not set(sides[0]).isdisjoint(sides[1])
+    if (
+        options.bipartite
+        or not shared
+        or (all(counts) and not is_square and not options.has_direction)
+    ):
+        return matrix_graph(matrix, options, [_names(labels) for labels in sides])
+    if set(sides[0]) != set(sides[1]) and not options.has_direction:
+        raise InputError(
+            f"The rows and the columns of {name} share some names, but not all. Give --bipartite "
+            "if they are two kinds of thing, and otherwise --undirected or --directed."
+        )
+    place = {label: at for at, label in enumerate(dict.fromkeys(sides[0] + sides[1]))}
+    ends = (
+        np.array([place[x] for x in side])[end]
+        for side, end in zip(sides, matrix.coords, strict=True)
+    )
+    return matrix_graph(
+        coo_array((matrix.data, tuple(ends)), (len(place),) * 2), options, (_names([*place]), None)
+    )
+
+
+def _only_count(labels: list[str]) -> bool:
+    """Whether these are 0, 1, …, or 1, 2, …, or R's V1, V2, …."""
+    numbers = [label.lstrip("VX") for label in labels]
+    return any(numbers == list(map(str, range(x, x + len(labels)))) for x in (0, 1))
+
+
+def _names(labels: list[str]) -> np.ndarray:
+    nodes, (positions,) = index_names(arrow.from_texts(labels))
+    return nodes[positions]
 
 
 def read_npz(path: Path, options: ReadOptions) -> Graph:
+    from scipy.sparse import load_npz
+
     with refusing_damage(path), path.open("rb") as stream:
         try:
             _check_arrays(path)
-            matrix = sp.load_npz(stream)
+            matrix = load_npz(stream)
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
             n_entries = matrix.nnz
         except InputError:
             raise
-        except _NPZ_FAULTS as error:
+        except (*_NPZ_FAULTS, SyntaxError, TokenError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is not a whole file from scipy.sparse.save_npz: {error}"
             ) from None
     check_declared_size(str(path), max(matrix.shape), n_entries)
-    return _to_graph(matrix, options)
+    return matrix_graph(matrix, options)
 
 
 def _check_arrays(path: Path) -> None:
@@ -83,7 +183,9 @@ def read_matrix_market(head: Head, options: ReadOptions) -> Graph:
 
     The entries go through the reader of delimited text, which names the line of a bad one.
     """
-    file, lines, blocks, _ = head
+    from scipy.sparse import coo_array
+
+    file, lines = head.file, head.lines
     if not (banner := _BANNER.fullmatch(lines[0] if lines else "")):
         raise InputError(
             f"{file.name} does not start with the %%MatrixMarket line of a real, integer or "
@@ -109,37 +211,31 @@ def read_matrix_market(head: Head, options: ReadOptions) -> Graph:
 
     limits = [] if storage == "array" else list(shape)
     width = len(limits) + (field != "pattern" or storage == "array")
-    table = TextTable(
-        name=file.name,
-        headings=None,
-        samples=[],
-        file=file,
-        layout=Layout(BLANKS, COMMENT_AMONG_NUMBERS, width, []),
-        blocks=skip_lines(blocks, at + 1),
-        first_line=at + 2,
+    table = fixed_table(
+        head, Layout(BLANKS, COMMENT_AMONG_NUMBERS, width, n_lines_above=at + 1), Declared()
     )
-    columns = _read_entries(table, limits, n_entries, options.decimal or ".")
-    values = columns.pop() if width > len(limits) else np.ones(n_entries, bool)
-    if storage == "array":  # Column by column.
-        full = below is None
-        places = (
-            np.divmod(np.arange(n_entries), shape[0])
-            if full
-            else np.triu_indices(shape[0], below or 0)
+    parts = [[np.zeros(0, np.int32)] * width, *(_entries(table, limits, options) if table else ())]
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    if len(columns[0]) != n_entries:
+        raise InputError(
+            f"{file.name} declares {n_entries:,} entries and has {len(columns[0]):,}: "
+            "it is truncated, or its size line is wrong."
         )
-        columns = list(places[::-1])
-    matrix = sp.coo_array((values, tuple(columns)), shape=shape)
+    values = columns.pop() if width > len(limits) else np.ones(n_entries, bool)
+    if storage == "array" and below is None:  # Column by column.
+        columns = [*np.divmod(np.arange(n_entries), shape[0])][::-1]
+    elif storage == "array":
+        columns = [*np.triu_indices(shape[0], below or 0)][::-1]
+    matrix = coo_array((values, tuple(columns)), shape=shape)
     if below is not None:
         matrix = _mirror(file.name, matrix, skew=bool(below))
-    graph = _to_graph(matrix, options)
-    right_nodes = None if graph.right_nodes is None else graph.right_nodes + 1
-    return replace(graph, names=(graph.nodes + 1, right_nodes))
+    right_nodes = None if shape[0] == shape[1] else np.arange(1, shape[1] + 1)
+    return matrix_graph(matrix, options, (np.arange(1, shape[0] + 1), right_nodes))
 
 
-def _read_entries(
-    table: TextTable, limits: list[int], n_entries: int, decimal: str
-) -> list[np.ndarray]:
-    """A column of indices from 0 for each of ``limits``, and then any values."""
+def _entries(table: Table, limits: list[int], options: ReadOptions) -> Iterator[list[np.ndarray]]:
+    """Batches with a column of indices from 0 for each of ``limits``, and then any values."""
+    decimal = options.decimal or "."
 
     def convert(batch: Batch) -> list[np.ndarray]:
         columns = [
@@ -155,25 +251,17 @@ def _read_entries(
             columns[axis] = index.astype(np.int32) - 1
         return columns
 
-    parts = [[np.zeros(0, np.int32)] * table.layout.width]
     with progress.task("Reading") as report:
-        for part in table.batches(range(table.layout.width), convert):
-            parts.append(part)
+        for part in table.batches(range(len(table.samples)), convert):
             report(table.share_read)
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    if len(columns[0]) != n_entries:
-        raise InputError(
-            f"{table.name} declares {n_entries:,} entries and has {len(columns[0]):,}: "
-            "it is truncated, or its size line is wrong."
-        )
-    return columns
+            yield part
 
 
 def _mirror(name: str, half: Any, *, skew: bool) -> Any:
     rows, columns = half.coords
     off = rows != columns
     if (rows < columns).any() and (rows > columns).any():
-        pattern = sp.coo_array((np.ones(off.sum(), bool), (rows[off], columns[off])), half.shape)
+        pattern = type(half)((np.ones(off.sum(), bool), (rows[off], columns[off])), half.shape)
         if pattern.multiply(pattern.T).nnz:
             raise InputError(
                 f"{name} declares a symmetric matrix, and lists some entries on both sides of "
@@ -182,14 +270,4 @@ def _mirror(name: str, half: Any, *, skew: bool) -> Any:
     values = half.data.astype(float) if skew else half.data
     values = np.concatenate([values, -values[off] if skew else values[off]])
     coords = np.concatenate([rows, columns[off]]), np.concatenate([columns, rows[off]])
-    return sp.coo_array((values, coords), shape=half.shape)
-
-
-def _to_graph(matrix: Any, options: ReadOptions) -> Graph:
-    return Graph.from_matrix(
-        matrix.astype(bool).tocsr() if options.weight is False else matrix,
-        directed=options.directed,
-        bipartite=options.bipartite,
-        symmetrize=options.symmetrize,
-        backend=options.backend,
-    )
+    return type(half)((values, coords), shape=half.shape)

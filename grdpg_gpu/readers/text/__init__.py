@@ -1,1 +1,1 @@
-"""Delimited text, and the numbers and times that are written in it."""
+"""Delimited text, and the numbers and times in its cells."""

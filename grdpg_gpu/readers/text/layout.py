@@ -5,10 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, compress, islice
+from typing import Any
 
 from grdpg_gpu.errors import InputError
-from grdpg_gpu.readers.columns import NUMBER_HEADINGS, is_header, simplify
+from grdpg_gpu.readers.headings import MEASURE, TIMES, are_pair, asked_headings, is_header, simplify
+from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.tables import SAMPLE_ROWS
 from grdpg_gpu.readers.text.numbers import are_numbers, is_number
 
@@ -39,31 +41,37 @@ class Layout:
     delimiter: str
     comment: str
     width: int
-    rows: list[Row]
+    rows: list[Row] = field(default_factory=list)
     """The first rows of data."""
     n_lines_above: int = 0
     headings: list[str] | None = None
     header_line: str | None = None
-    titles: list[str] = field(default_factory=list)
+    n_titles: int = 0
     doubtful: bool = False
+    quotes: bool | None = None
+    """Whether ``"`` quotes a cell. If None it does, unless it seems to swallow rows."""
+    comment_starts: bytes = b"#%"
+    counts_comments: bool = True
+    """False if they are a part of the format."""
 
 
-def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+def split_rows(lines: Sequence[str], delimiter: str, quotes: bool | None = None) -> Iterator[Row]:
     """The rows that are not blank, as Arrow will see them."""
     text = "".join(lines)
     spare = b" \t" if delimiter == BLANKS else delimiter.encode()
     if not text.isascii() or text.encode().translate(None, _PLAIN_BYTES + spare):
-        return _split_any_rows(lines, delimiter)
+        return _split_any_rows(lines, delimiter, quotes is not False)
     mark = None if delimiter == BLANKS else delimiter
     split = (line.rstrip("\r\n").split(mark) for line in lines)
     return (Row(start, cells) for start, cells in enumerate(split) if any(cells))
 
 
-def _split_any_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
+def _split_any_rows(lines: Sequence[str], delimiter: str, quotes: bool) -> Iterator[Row]:
     given: Iterable[str] = lines
     if delimiter == BLANKS:
         given = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    reader = csv.reader(given, delimiter=delimiter, skipinitialspace=True)
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(given, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
     start = 0
     try:
         for cells in reader:
@@ -75,45 +83,52 @@ def _split_any_rows(lines: Sequence[str], delimiter: str) -> Iterator[Row]:
 
 
 def find_layout(
-    name: str,
-    lines: list[str],
-    *,
-    header: bool | None,
-    delimiter: str | None,
-    asked: list[str],
-    least_width: int = 2,
+    name: str, lines: list[str], options: ReadOptions, least_width: int
 ) -> Layout | None:
-    """None if there are no rows. ``asked`` holds the headings that the options name."""
+    """None if there are no rows."""
+    header, asked = options.header, asked_headings(options)
     unmarked = [*islice((x for x in lines if x.strip() and x[0] not in "#%"), _VOTING_ROWS)]
     numeric = len(unmarked) > 0 and all(map(_TWO_NUMBERS.match, unmarked[1:] or unmarked))
     comment = COMMENT_AMONG_NUMBERS if numeric else COMMENT
     body = ["\n" if line[0] in "#%" and re.match(comment, line) else line for line in lines]
     is_wide = max(map(len, body), default=0) >= min(MAX_COLUMNS, _VOTING_CHARACTERS)
     voters = [line[:_VOTING_CHARACTERS] for line in body] if is_wide else body
-    delimiter = delimiter or _find_delimiter(voters, asked)
+    delimiter = options.delimiter or _find_delimiter(voters, asked)
     if is_wide and any(line.count(delimiter) >= MAX_COLUMNS for line in body):
         raise InputError(f"{name} has over {MAX_COLUMNS:,} columns. Give one edge on each line.")
-    rows = list(islice(split_rows(body, delimiter), SAMPLE_ROWS))
+    rows = list(islice(split_rows(body, delimiter, options.quotes), SAMPLE_ROWS))
     if not rows:
         return None
     width = _usual_width(rows)
-    layout = Layout(delimiter, comment, width, rows)
+    layout = Layout(delimiter, comment, width, rows, quotes=options.quotes)
 
     start = _recognised_header(rows, asked) if header is not False else None
     if start is None:
         start = _count_titles(rows, width)
+        if _are_counts(rows[start].cells, rows[start + 1 :]):
+            if not header:
+                raise InputError(
+                    f"Line {rows[start].line + 1} of {name} looks like counts, not an edge. "
+                    "Give --header to skip it."
+                )
+            start, header = start + 1, False
     else:
         header = True
-    layout.titles = [lines[row.line].strip() for row in rows[:start]]
+    layout.n_titles = start
     first, *below = layout.rows = rows[start:]
     layout.n_lines_above = first.line
     if header is not False and not is_header(first.cells, asked):
         layout.headings = _commented_header(lines[: first.line], layout, asked)
         if layout.headings:
             return layout
-    if header is None:
+    if header is None and options.format == "matrix":
+        header = _heads_matrix(name, first.cells, below)
+    elif header is None:
         header = _is_header_by_content(first.cells, below)
-        layout.doubtful = header is None
+        is_bare = delimiter != BLANKS and first.line == 0
+        layout.doubtful = header is None or (
+            not header and _may_be_pandas(first.cells, below, is_bare)
+        )
     if header:
         layout.rows, layout.n_lines_above = below, below[0].line if below else len(lines)
         # Comments under the header are counted with the others, since one may be a row.
@@ -123,6 +138,11 @@ def find_layout(
         if not (all(map(is_number, first.cells)) and any(is_number(r.cells[0]) for r in below)):
             layout.header_line = lines[first.line].strip("\r\n")
         layout.width, layout.headings = _fit_header(first.cells, below)
+    elif least_width > 1 and _is_ragged(layout):
+        raise InputError(
+            f"The lines of {name} differ in length, like those of an adjacency list. Give --format "
+            "adjacency-list, or --format metis if the first line has the counts of nodes and edges."
+        )
     if layout.width < least_width:
         raise InputError(
             f"{name} has one column, and an edge needs two: line {first.line + 1} is "
@@ -183,6 +203,45 @@ def _has_decimal_comma(cells: list[str]) -> bool:
     return len(cells) > 2 and "," not in cells[0] + cells[1] and are_numbers(cells[2:])
 
 
+def _are_counts(first: list[str], below: Sequence[Row]) -> bool:
+    """Whether a first row of whole numbers is too long or too short to be one of the others."""
+    is_other = len(below) > 1 and _is_regular(below) and len(below[0].cells) != len(first)
+    return (
+        is_other and len(first) <= 3 and all(map(str.isdecimal, first)) and len(below[0].cells) <= 4
+    )
+
+
+def _is_ragged(layout: Layout) -> bool:
+    n_odd = sum(len(row.cells) != layout.width for row in layout.rows)
+    return n_odd > 1 and 4 * n_odd > len(layout.rows)
+
+
+def _counts_from(start: int, cells: list[str]) -> bool:
+    return cells == list(map(str, range(start, start + len(cells))))
+
+
+def _may_be_pandas(first: list[str], below: Sequence[Row], is_bare: bool) -> bool:
+    """Whether 0,1 may be the headings that pandas gives, rather than an edge or a path's start."""
+    is_path = all(row.cells[:2] == [str(i), str(i + 1)] for i, row in enumerate(below, 1))
+    return _counts_from(0, first) and (is_bare or len(first) > 2) and len(below) > 2 and not is_path
+
+
+def _heads_matrix(name: str, first: list[str], below: Sequence[Row]) -> bool:
+    if below and (len(first) < _usual_width(below) or not (first[0] and are_numbers(first[1:]))):
+        return True
+    if not below or not (_counts_from(0, first) or _counts_from(1, first)):
+        return False
+    if len(below) == len(first) or (
+        len(first) > 2 and {*chain(*(r.cells for r in below))} <= {"0", "1"}
+    ):
+        return True
+    if len(below) + 1 == len(first):
+        return False
+    raise InputError(
+        f"The first row of {name} may number its columns. Give --header or --no-header."
+    )
+
+
 def _recognised_header(rows: Sequence[Row], asked: list[str]) -> int | None:
     for start, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if is_header(row.cells, asked):
@@ -222,17 +281,24 @@ def _is_header_by_content(first: list[str], below: Sequence[Row]) -> bool | None
         return True
     columns = list(zip(*[row.cells for row in below if len(row.cells) == len(first)], strict=True))
     filled = [cell for cell in first if cell]
-    counting = filled == list(map(str, range(len(filled))))  # As pandas heads unnamed columns.
+    counting = _counts_from(0, filled)  # As pandas heads unnamed columns.
     if not first[0] and columns and all(columns[0]) and (counting or not are_numbers(filled)):
         return True  # An index has no heading.
     numbers_below = any(map(is_number, chain(*columns[:2])))
     if all(map(is_number, filled[:2])) and (numbers_below or not counting or not below):
         return False
-    if any(simplify(cell) in NUMBER_HEADINGS for cell in first[2:]):
+    known = [x in TIMES or bool(MEASURE.fullmatch(x)) for x in (simplify(c[:80]) for c in first)]
+    if any(known[2:]) and not any(x in row.cells for row in below for x in compress(first, known)):
         return True
     cells_below = {cell for row in below for cell in row.cells}
     if any(cell in cells_below for cell in filled[:2]):
         return False
+    # Headings such as gene1 and gene2, but not the first two of many hosts.
+    is_pair = len(filled) > 1 and len(filled[0]) > 3 and are_pair(*filled[:2])
+    if is_pair and not any(cell.startswith(filled[0][:3]) for cell in cells_below):
+        return True
+    if len(first) > 2 and any(simplify(cell) in TIMES for cell in first):
+        return True
     for cell, column in zip(first, columns, strict=False):
         if cell and not is_number(cell) and are_numbers(column):
             return True
@@ -249,7 +315,8 @@ def _fit_header(cells: list[str], below: Sequence[Row]) -> tuple[int, list[str]]
         return len(cells), cells  # The rows are wrong, and will be refused by line.
     if width == len(cells) + 1 and all(row.cells[-1] for row in below):
         firsts = [row.cells[0] for row in below]
-        if len(set(firsts)) == len(firsts) and not firsts[0].isidentifier():
+        is_matrix = width > 3 and all(are_numbers(row.cells[1:]) for row in below[:20])
+        if len(set(firsts)) == len(firsts) and (is_matrix or not firsts[0].isidentifier()):
             return width, ["", *cells]  # R writes no heading over its row names.
         return len(cells), cells
     return width, (cells + [""] * width)[:width]

@@ -16,6 +16,7 @@ _NUMBER = re.compile(
     rf"[-+−]?(?:\d{{1,3}}(?:[.,{_SPACERS}]\d{{3}})+(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?",
     re.ASCII | re.IGNORECASE,
 )
+_NO_NUMBER = ("", "nan", "na", "?", "-", "\\n", "null", "n/a", "#n/a")
 # A thousand and more, or a little over one.
 _EITHER = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -26,7 +27,7 @@ def is_number(cell: str) -> bool:
 
 def are_numbers(cells: Sequence[str]) -> bool:
     """Whether a column holds numbers, whatever it has for missing ones."""
-    present = (cell for cell in cells if cell.lower() not in ("", "nan", "na", "inf", "-inf", "?"))
+    present = (cell for cell in cells if cell.lower() not in (*_NO_NUMBER, "inf", "-inf"))
     return is_number(next(present, "")) and all(map(is_number, present))
 
 
@@ -68,15 +69,15 @@ def to_numbers(
         if bad.any():
             row = int(bad.argmax())
             value = cells[row].as_py()
-            subject = f"the {what} is missing" if value in (None, "") else None
-            raise InputError(f"{where(row)}: {subject or f'the {what} {value!r:.80} {reason}'}.")
+            fault = "is missing" if value in (None, "") else f"{value!r:.80} {reason}"
+            is_missing = what == "weight" and str(value).lower() in (*_NO_NUMBER, "none")
+            remedy = " --skip-missing drops such rows." * is_missing
+            raise InputError(f"{where(row)}: the {what} {fault}.{remedy}")
 
-    if pa.types.is_dictionary(cells.type):
-        cells = arrow.decoded(cells)
+    cells = arrow.plain(cells)
     if cells.null_count:
         refuse(arrow.to_numpy(cells.is_null()), "")
-    is_text = cells.type in (pa.string(), arrow.TEXT, pa.string_view())
-    cells = cells.cast(arrow.TEXT) if is_text else cells
+    is_text = cells.type == arrow.TEXT
     has_points = is_text and decimal != "." and _has_points(cells)
     # Files with semicolons come from places where a point may group thousands.
     plain = not has_points or (decimal is None and delimiter != ";")

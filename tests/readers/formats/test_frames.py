@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.readers.inputs import as_graph
+from grdpg_gpu.readers import as_graph
 
 COLUMNS = {"Weight": [1.5, 2], "dst": ["7", "b"], "src": ["007", "7"], "extra": [[1], []]}
 EDGES = {("007", "7"): 1.5, ("7", "b"): 2}
@@ -105,6 +105,9 @@ class DeviceFrame:
 
     def __init__(self, table, backend):
         self.table, self.backend, self.columns = table, backend, table.column_names
+
+    def __len__(self):
+        return len(self.table)
 
     def head(self, n):
         return DeviceFrame(self.table[:n], self.backend)

@@ -102,14 +102,18 @@ PAJEK = "*Vertices 3\n*Edges\n1 2\n"
 @pytest.mark.parametrize(
     ("suffix", "text", "message"),
     [
-        ("graphml", GRAPHML.format(GRAPH.format(EDGE) * 2), "2 edges, of which 1"),
+        ("graphml", GRAPHML.format(GRAPH.format(EDGE) * 2), "one plain graph"),
         (
             "graphml",
             GRAPHML.format(GRAPH.format(f'<node id="c">{GRAPH.format(EDGE)}</node>')),
             "nest",
         ),
         ("graphml", GRAPHML.format(GRAPH.format("<hyperedge></hyperedge>")), "hyperedges"),
-        ("graphml", GRAPHML.format(GRAPH.format(EDGE[:-2] + ' directed="true"/>')), "edgedefault"),
+        (
+            "graphml",
+            GRAPHML.format(GRAPH.format(EDGE + EDGE[:-2] + ' directed="true"/>')),
+            "both directed",
+        ),
         ("gml", GML.format("") * 2, "2 edges, of which 1"),
         ("gml", GML.format("edge [ source 1 target 3 weight NaN ]"), "finite"),
         ("paj", f"*Network a\n{PAJEK}*Network b\n{PAJEK}", "Network b"),

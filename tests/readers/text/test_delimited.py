@@ -69,7 +69,7 @@ def test_the_form_of_a_file_changes_nothing(read, edges, any_blocks, form):
         "10,2\n10,7\n10,1\n",
         "10, 2\n10, 7\n10, 1\n",
         "#Nodes: 4\n#Edges: 3\n10 2\n10 7\n#1 2\n10 1\n",
-        "# Directed graph\n# FromNodeId\tToNodeId\n10\t2\n10\t7\n10\t1\n",
+        "# Undirected graph\n# FromNodeId\tToNodeId\n10\t2\n10\t7\n10\t1\n",
         "#\tsource\ttarget\n\n1\t10\t2\n2\t10\t7\n3\t10\t1\n",
         "#,source,target\n1,10,2\n2,10,7\n3,10,1\n",
         "left right\n10 2\n10 7\n10 1\n",
@@ -92,12 +92,12 @@ def test_a_large_name_is_not_a_size(read):
 def test_names_may_look_like_comments_or_headings(read, edges):
     assert edges(read("#a,#b\n#b,%c\n")) == {("#a", "#b"): 1, ("#b", "%c"): 1}
     assert edges(read("go,from\nfrom,to\n")) == {("from", "go"): 1, ("from", "to"): 1}
-    assert read("#N/A,2\n2,3\n3,4\n").n_edges == 3
+    assert read("#N/A,2\n2,3\n3,4\n", skip_missing=False).n_edges == 3
 
 
 def test_what_is_left_out_is_noted(read):
     notes = " ".join(read("Title\nsource,target,kind\na,b,x\n# gone\nA,b,y\n").notes)
-    for part in ("'Title'", "3 ('kind')", "Comment lines", "'A' and 'a'"):
+    for part in ("above the table: 1", "'kind'", "Comment lines", "'A' and 'a'"):
         assert part in notes
 
 

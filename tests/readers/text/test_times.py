@@ -7,13 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grdpg_gpu import InputError
-from grdpg_gpu.readers.text.times import to_duration, to_time, to_times
+from grdpg_gpu.readers.periods import to_duration
+from grdpg_gpu.readers.text.times import Clock
 
 INSTANT = datetime(2024, 1, 31, 13, 5, tzinfo=UTC).timestamp()
 
 
 def read(cells, **options):
-    return to_times(pa.array(cells), lambda row: f"row {row}", **options).values.tolist()
+    return Clock(**options).read(pa.array(cells), lambda row: f"row {row}").values.tolist()
+
+
+def to_time(time, option):
+    return Clock().parse(time, option).values[0]
 
 
 SPELLINGS = [

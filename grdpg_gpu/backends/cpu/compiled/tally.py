@@ -29,7 +29,15 @@ class HashTally(Tally):
     def totals(self) -> tuple[np.ndarray, ...]:
         used = self._slots[self._slots[:, 2] > 0]
         first, last, weights = used.view(np.float64)[:, 3:].T
-        return used[:, 0] >> 32, used[:, 0] & 0xFFFFFFFF, first, last, used[:, 2], weights
+        return (
+            used[:, 0] >> 32,
+            used[:, 0] & 0xFFFFFFFF,
+            first,
+            last,
+            used[:, 2],
+            weights,
+            used[:, 1],
+        )
 
 
 @kernel
