@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from grdpg_gpu.clustering.clusters import Clustering as Clustering
     from grdpg_gpu.clustering.clusters import cluster as cluster
-    from grdpg_gpu.detection.anomalies import Anomalies as Anomalies
     from grdpg_gpu.detection.anomalies import anomalies as anomalies
+    from grdpg_gpu.detection.backtest import Backtest as Backtest
+    from grdpg_gpu.detection.backtest import backtest as backtest
+    from grdpg_gpu.detection.detector import Detector as Detector
+    from grdpg_gpu.detection.result import Anomalies as Anomalies
     from grdpg_gpu.embedding.embed import embed as embed
     from grdpg_gpu.embedding.preparation import augment_diagonal as augment_diagonal
     from grdpg_gpu.embedding.preparation import largest_component as largest_component
@@ -63,7 +66,10 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "clustering.clusters": "Clustering cluster",
-    "detection.anomalies": "Anomalies anomalies",
+    "detection.anomalies": "anomalies",
+    "detection.backtest": "Backtest backtest",
+    "detection.detector": "Detector",
+    "detection.result": "Anomalies",
     "embedding.embed": "embed",
     "embedding.preparation": "augment_diagonal largest_component log_weights pass_to_ranks",
     "embedding.result": "Embedding load",

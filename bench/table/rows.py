@@ -91,6 +91,7 @@ SECTIONS = {
         Row("gg.links(graph, pairs=pairs)"),
         Row("gg.links(events, split='80%')"),
         Row("gg.anomalies(events, '80%')"),
+        Row("gg.backtest(events, '90%')", most_nodes=30_000),
         Row("gg.combine(log_p)", Peer("SciPy", "stats.combine_pvalues(np.exp(log_p))")),
         Row("gg.mid_p_bound(log_p)"),
     ],
@@ -157,6 +158,8 @@ SECTIONS = {
             "grdpg anomalies {log} --split 80% -o {out}",
             wrapped="written(gg.anomalies('{log}', '80%'), '{out}')",
         ),
+        Row("grdpg watch {log} --state {out}.state -o {out}", most_nodes=30_000),
+        Row("grdpg backtest {log} --split 90% -o {out}", most_nodes=30_000),
         Row(
             "grdpg snapshots {log} --window 2w -o {out}",
             wrapped="written(gg.embed_snapshots('{log}', window='2w'), '{out}')",

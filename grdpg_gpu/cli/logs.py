@@ -24,14 +24,3 @@ def summarize(log: Any, backend: str) -> Summary:
         n_loops=log.n_loops,
         backend=backend,
     )
-
-
-def time_column(times: Any, log: Any) -> Any:
-    """Times as the log has them: dates, whole numbers or other numbers."""
-    import numpy as np
-
-    whole = bool((times == times.round()).all() and (abs(times) < 2**63).all())
-    if log.dated:
-        ticks = (times * 1e6).round().astype("M8[us]")
-        return np.datetime_as_string(ticks, "s" if whole else "us", "UTC")
-    return times.astype(np.int64) if whole else times

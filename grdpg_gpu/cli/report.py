@@ -68,7 +68,7 @@ def _read(inputs: Inputs, split: str | None) -> Any:
 
     asked = split or inputs.log_options()
     try:
-        log = as_log(inputs.edges, split=split, **inputs.options())
+        log = as_log(inputs.edges, split=split, window="auto", **inputs.options())
     except InputError as error:
         if asked or not all(path.is_file() for path in inputs.files()):
             raise

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import grdpg_gpu as gg
-from grdpg_gpu.cli.logs import summarize, time_column
+from grdpg_gpu.cli.logs import summarize
 from grdpg_gpu.cli.options import Dimension, Inputs, Outputs, Seed
 from grdpg_gpu.cli.summary import counted
 
@@ -40,7 +40,9 @@ def snapshots(
         backend=inputs.backend,
     )
     n_windows, n_nodes, d = result.positions.shape
-    starts = time_column(result.starts, log).repeat(n_nodes)
+    from grdpg_gpu.graph.events import time_column
+
+    starts = time_column(result.starts, log.dated).repeat(n_nodes)
     summary = summarize(log, result.backend).add(
         f"Embedded {counted(n_windows, 'window')} in {counted(d, 'dimension')} by the {method} "
         f"method on {result.backend}.",

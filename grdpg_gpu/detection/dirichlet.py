@@ -4,15 +4,55 @@ from typing import Any
 
 import numpy as np
 
+from grdpg_gpu.backends.graphs import among
 from grdpg_gpu.backends.protocol import Array, Backend
-from grdpg_gpu.graph.events import Records
-from grdpg_gpu.statistics.p_values import any_of
+from grdpg_gpu.detection.ranking import ScoredEdges, in_order, seen_in
+from grdpg_gpu.detection.result import Anomalies
+from grdpg_gpu.detection.scoring.calibration import Calibration
+from grdpg_gpu.detection.scoring.settings import Settings
+from grdpg_gpu.detection.state.activity import Activity
+from grdpg_gpu.detection.state.contacts import Contacts
+from grdpg_gpu.statistics.p_values import any_of, combine
 
 _ONE = 2.0**62  # in fixed point
 
 
+def rank_by_dirichlet(
+    log: Activity, past: Contacts, later: Contacts, listed: np.ndarray, settings: Settings
+) -> Anomalies:
+    """``log`` has the names, and the split as its origin. Old pairs count as new ones do."""
+    backend, n_sources = log.backend, log.shape[0]
+    past, later = past.merged(backend), later.merged(backend)
+    raw = dirichlet_log_p(backend, past, later, log.shape, settings.draws(len(later.rows), 0))
+    rows, columns, times = map(backend.to_host, (later.rows, later.columns, later.first))
+    pairs = ScoredEdges(rows, columns, times, raw)
+    is_new = ~backend.to_host(among(backend.xp, past.keys, later.keys))
+    log_p = combine(raw, settings.combiner, pairs.rows, n_sources)
+    if settings.calibrates:  # Nothing is held out, so most sources are taken to be clean.
+        log_p = Calibration.fit(log_p[listed], tail_share=0.1).no_smaller(log_p)
+    doubt = (
+        "The sources are scaled by one another" if settings.calibrates else "Nothing is corrected"
+    )
+    return in_order(
+        log.names,
+        listed,
+        log_p,
+        ScoredEdges(*(field[is_new] for field in pairs)),
+        settings,
+        expected=None,
+        is_new=~seen_in(log, past[:2], log.names)[0],
+        tested=(pairs.rows, raw),
+        split=log.origin,
+        dated=log.dated,
+        n_components=None,
+        calibrated=False,
+        backend=backend.name,
+        notes=(f"{doubt}, so the p-values are not known to be rates of false alarm.",),
+    )[0]
+
+
 def dirichlet_log_p(
-    backend: Backend, past: Records, later: Records, shape: tuple[int, int], draws: Any
+    backend: Backend, past: Contacts, later: Contacts, shape: tuple[int, int], draws: Any
 ) -> np.ndarray:
     """How unlikely each later pair's source is at its target, given the events before the split.
 
@@ -20,13 +60,12 @@ def dirichlet_log_p(
     events that k sent. A pair's events are combined by Tippett's rule.
     """
     xp, sums = backend.xp, backend.graphs.group_sums
-    rows, columns, counts = map(backend.asarray, (past.rows, past.columns, past.counts))
-    sources, targets = backend.asarray(later.rows), backend.asarray(later.columns)
+    (rows, columns, counts), (sources, targets) = past[:3], later[:2]
     shares = sums(rows, counts, shape[0]) + 0.5
     shares /= shares.sum()
     totals = sums(columns, counts, shape[1])
     alpha = _concentration(xp, totals, sums(columns, None, shape[1]))
-    known, asked = rows.astype(np.int64) << 32 | columns, sources.astype(np.int64) << 32 | targets
+    known, asked = past.keys, later.keys
     at = xp.minimum(known.searchsorted(asked), len(known) - 1)
     # In units of α, a source's weight is G(k), raised at the targets that it has contacted.
     own = shares[sources] + xp.where(known[at] == asked, counts[at], 0) / alpha[targets]
@@ -39,7 +78,7 @@ def dirichlet_log_p(
     below, up_to = xp.maximum(everyone - without, 0) + with_counts
     tied = backend.asarray(draws) * xp.maximum(up_to - below, own)
     p = xp.minimum((below + tied) / (1 + (totals / alpha)[targets]), 1)
-    return any_of(backend.to_host(xp.log(p)), later.counts)
+    return any_of(backend.to_host(xp.log(p)), backend.to_host(later.counts))
 
 
 def _concentration(xp: Any, totals: Array, n_sources: Array) -> Array:

@@ -23,19 +23,29 @@ class Outcome(IntEnum):
 
 
 _WORDS = {
-    Outcome.SUCCESS: "success successful succeeded ok accept accepted allow allowed true t 4624",
+    Outcome.SUCCESS: "success successful succeeded ok accept accepted allow allowed true t 4624 "
+    "sf s1 s2 s3 rsto rstr",
     Outcome.FAILURE: "fail failed failure reject rejected deny denied block blocked "
-    "drop false f 4625",
+    "drop false f 4625 s0 rej rstos0 rstrh sh shr oth",
     Outcome.LOGOFF: "logoff logout 4634 4647",
 }
 OUTCOME_WORDS = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
-"""What logs write for each. The numbers are those of Windows' events."""
+"""What logs write for each. The numbers are Windows' events, and what follows Zeek's states."""
 
 
 def spell_time(time: float, dated: bool) -> str:
     if dated and abs(time) < 6e10:
         return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
     return f"{time:.16g}"
+
+
+def time_column(times: np.ndarray, dated: bool) -> np.ndarray:
+    """Times as a log has them: dates, whole numbers or other numbers."""
+    whole = bool((times == times.round()).all() and (abs(times) < 2**63).all())
+    if dated:
+        ticks = (times * 1e6).round().astype("M8[us]")
+        return np.datetime_as_string(ticks, "s" if whole else "us", "UTC")
+    return times.astype(np.int64) if whole else times
 
 
 class Records(NamedTuple):

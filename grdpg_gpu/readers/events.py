@@ -13,7 +13,15 @@ from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.names import look_alikes
 from grdpg_gpu.readers.edge_table import EdgeTable
 from grdpg_gpu.readers.options import FILE_OPTIONS, ReadOptions, Time
-from grdpg_gpu.readers.periods import Cuts, Duration, Periods, clock_of, split_share, time_in
+from grdpg_gpu.readers.periods import (
+    Cuts,
+    Duration,
+    GrowingWindows,
+    Periods,
+    clock_of,
+    split_share,
+    time_in,
+)
 from grdpg_gpu.readers.source import Parts, open_edges
 
 
@@ -29,7 +37,7 @@ def read_events(
     split, window
         A time or a share of the log's span such as ``"70%"``, and a duration such as ``"1d"``. A
         pair's events are summed up separately on each side of the split and in each window, so
-        that the log can be cut there.
+        that the log can be cut there. ``window="auto"`` gives days, or less in a short log.
     time
         The column of times, by heading or by position from 1, if it is not headed time.
     time_format
@@ -63,7 +71,11 @@ def to_events(opened: Parts | Graph, options: ReadOptions, cuts: Cuts) -> Events
 def gather_events(table: EdgeTable) -> Events:
     """Without a column of times, every event is at time 0."""
     periods, share = table.periods, split_share(table.cuts.split)
-    with EventAccumulator(None if share else periods.number) as sums:
+
+    def numbering() -> Any:
+        return (GrowingWindows(periods.split) if table.cuts.window == "auto" else periods).number
+
+    with EventAccumulator(None if share else numbering()) as sums:
         for batch in table.batches(lambda edges: sums.prepare(*edges)):
             sums.add(batch)
         table.finish()
@@ -72,7 +84,7 @@ def gather_events(table: EdgeTable) -> Events:
         if share:
             start, end = sums.span
             periods = periods._replace(split=start + share * (end - start))
-        events = sums.finish(periods.number, directed=table.directed, bipartite=table.bipartite)
+        events = sums.finish(numbering(), directed=table.directed, bipartite=table.bipartite)
     rows, columns = events.records[:2]
     is_unsure = table.may_be_two_kinds and events.nodes.dtype.kind == "i"
     if is_unsure and (events.n_loops or np.isin(rows, columns, kind="table").any()):

@@ -119,7 +119,9 @@ def as_graph(graph: Any, *, backend: str | Backend = "auto", **options: Any) -> 
     return _to_graph(open_edges(graph, chosen), chosen)
 
 
-def as_log(log: Any, *, split: Time | None = None, **options: Any) -> Events | Graph:
+def as_log(
+    log: Any, *, split: Time | None = None, window: str | None = None, **options: Any
+) -> Events | Graph:
     """``read_events`` if the input has times, and otherwise ``as_graph``."""
     chosen = ReadOptions.of({"outcome": False} | options)
     if chosen.time is False or isinstance(log, BaseGraph) or is_tensor(log):
@@ -129,14 +131,14 @@ def as_log(log: Any, *, split: Time | None = None, **options: Any) -> Events | G
     opened = open_edges(behind_proxy(log), chosen)
     if isinstance(opened, Parts) and not opened.first.declared.nodes:
         if time_columns(first := opened.first, chosen):
-            return to_events(opened, chosen, Cuts(chosen.since, chosen.until, split))
+            return to_events(opened, chosen, Cuts(chosen.since, chosen.until, split, window))
         if split is not None and (times := likely_times(first, choose_columns(first, chosen))):
             raise InputError(
                 f"{first.name} may have times, in {times}. Name their column with --time, or give "
                 "--untimed (time=False) to split the edges at random."
             )
     if chosen.given(*TIME_OPTIONS):
-        return to_events(opened, chosen, Cuts(chosen.since, chosen.until, split))
+        return to_events(opened, chosen, Cuts(chosen.since, chosen.until, split, window))
     graph = _to_graph(opened, chosen)
     return graph.with_host_results() if is_proxy(log) else graph
 

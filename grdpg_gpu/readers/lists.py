@@ -1,5 +1,6 @@
 """Lists that go with a graph: pairs to score, known intruders, and tables about its nodes."""
 
+import csv
 import re
 from collections.abc import Callable, Iterable, Sized
 from itertools import pairwise
@@ -17,12 +18,13 @@ from grdpg_gpu.graph.lookup import locate
 from grdpg_gpu.readers import files
 from grdpg_gpu.readers.edge_table import EdgeTable
 from grdpg_gpu.readers.formats.frames import is_frame
-from grdpg_gpu.readers.headings import USUAL_HEADINGS, simplify
+from grdpg_gpu.readers.headings import TIMES, USUAL_HEADINGS, simplify
 from grdpg_gpu.readers.options import ReadOptions
 from grdpg_gpu.readers.source import Parts, format_of, open_input
 from grdpg_gpu.readers.tables import Batch, Table
 from grdpg_gpu.readers.text.delimited import Head, open_text
 from grdpg_gpu.readers.text.numbers import marks_of, to_numbers
+from grdpg_gpu.readers.text.times import Clock
 
 _HOST_HEADINGS = USUAL_HEADINGS["source"] | {"host", "node", "name", "computer"}
 
@@ -87,21 +89,54 @@ def _two_columns(pairs: Any) -> tuple[Any, Any]:
 
 def read_hosts(path: Path) -> list[str]:
     """The distinct names in a list, in a table's source column, or in LANL's ``redteam.txt``."""
+    return list(dict.fromkeys(read_hosts_and_times(path, None)[0]))
+
+
+def read_hosts_and_times(path: Path, clock: Clock | None) -> tuple[list[str], np.ndarray | None]:
+    """The host of each row of such a file and, if it has them and a clock is given, the times."""
+    times = None
     with files.advising_utf8():
         opened = _open(path, lambda cell: simplify(cell) in _HOST_HEADINGS, bare=True)
         if isinstance(opened, Head):
-            with files.refusing_damage(opened.file.path):
-                lines = re.split("[\r\n]+", b"".join(opened.blocks).decode())
-            names = [line.strip().strip('"') for line in _rows(lines)]
+            names = [line.strip().strip('"') for line in _lines(opened)]
+        elif not opened:
+            names = []
         else:
-            names = (
-                _whole(opened, [_host_column(opened)])[0].cast(arrow.TEXT).to_pylist()
-                if opened
-                else []
-            )
-    if not (hosts := [name for name in dict.fromkeys(names) if name]):
+            timed = [at for at, x in enumerate(opened.headings or ["time"]) if simplify(x) in TIMES]
+            hosts, *cells = _whole(opened, [_host_column(opened), *timed[: bool(clock)]])
+            names = hosts.cast(arrow.TEXT).to_pylist()
+            if clock and cells:
+                times = clock.read(cells[0], lambda row: f"{opened.name}, row {row + 1:,}").values
+    if not (named := [at for at, name in enumerate(names) if name]):
         raise InputError(f"There are no hosts in {files.describe(path)}.")
-    return hosts
+    return [names[at] for at in named], None if times is None else times[named]
+
+
+def read_hosts_and_pairs(path: Path) -> list[tuple[str, ...]]:
+    """A host, or a source and a target, on each line of a text file. A header is optional."""
+    with files.advising_utf8():
+        name, head = format_of(files.one_file(path), ReadOptions(), "strict")
+        if name != "table":
+            raise InputError(f"{files.describe(path)} must be text: a host or a pair on each line.")
+        lines = _lines(head)
+    delimiter = next((mark for mark in "\t;," if any(mark in line for line in lines)), ",")
+    cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = [tuple(map(str.strip, row)) for row in cells if any(row)]
+    if rows and simplify(rows[0][0]) in _HOST_HEADINGS:  # Then other columns may hold remarks.
+        headings = list(map(simplify, rows.pop(0)))
+        used = [0, *(at for at, x in enumerate(headings) if x in USUAL_HEADINGS["target"])][:2]
+        rows = [tuple(row[at] for at in used if at < len(row)) for row in rows]
+    if odd := [row for row in rows if not row[0] or any(row[2:])]:
+        raise InputError(
+            f"{files.describe(path)} has the line {delimiter.join(odd[0])[:80]!r}. Give a host, or "
+            "source,target, on each line."
+        )
+    return [tuple(filter(None, row)) for row in rows]
+
+
+def _lines(head: Head) -> list[str]:
+    with files.refusing_damage(head.file.path):
+        return _rows(re.split("[\r\n]+", b"".join(head.blocks).decode()))
 
 
 def _host_column(table: Table) -> int:

@@ -27,6 +27,11 @@ class Cuts(NamedTuple):
     until: Time | None = None
     split: Time | None = None
     window: Duration | None = None
+    """``"auto"`` asks for ``GrowingWindows``."""
+
+    @property
+    def fixed_window(self) -> float | None:
+        return None if self.window is None or self.window == "auto" else to_duration(self.window)
 
     def times(self) -> dict[str, Time]:
         given = {"--since": self.since, "--until": self.until, "--split": self.split}
@@ -48,13 +53,10 @@ class Cuts(NamedTuple):
                 raise InputError(f"{option} {value} does not fit {log}. {remedy}")
             if option != "--split" and not start <= time <= end:
                 notes.append(f"{option} {value} falls outside {log}.")
-        if self.window is not None and not (dated or clock.format or is_number(str(self.window))):
-            days = (
-                _EXCEL_DAYS[0]
-                < start
-                <= end
-                < min(start + to_duration(self.window), _EXCEL_DAYS[1])
-            )
+        if (window := self.fixed_window) and not (
+            dated or clock.format or is_number(str(self.window))
+        ):
+            days = _EXCEL_DAYS[0] < start <= end < min(start + window, _EXCEL_DAYS[1])
             if days or end >= _UNIX_SECONDS[1]:
                 raise InputError(f"--window {self.window} does not fit {log}. {remedy}")
         return notes
@@ -71,7 +73,7 @@ class Periods(NamedTuple):
     @classmethod
     def of(cls, cuts: Cuts, clock: Clock) -> Self:
         times = {x[2:]: float(clock.parse(time, x).values[0]) for x, time in cuts.times().items()}
-        periods = cls(**times, window=None if cuts.window is None else to_duration(cuts.window))
+        periods = cls(**times, window=cuts.fixed_window)
         if periods.since >= periods.until:
             raise InputError(f"--since {cuts.since} is not before --until {cuts.until}.")
         return periods
@@ -87,6 +89,26 @@ class Periods(NamedTuple):
             return (times >= self.split).astype(np.int64)
         windows = np.floor((times - self.origin) / self.window)
         return np.clip(windows + (times >= self.split), -(2**44), 2**44).astype(np.int64)
+
+
+class GrowingWindows:
+    """Numbers times as ``Periods`` does, in windows that suit a log whose span is not yet known.
+
+    Each is a day over a power of two, counted from time 0, and at most an eighth of the span so
+    far. Only where the times cannot be seconds do they grow beyond a day.
+    """
+
+    def __init__(self, split: float) -> None:
+        self.split, self._start, self._end = split, np.inf, -np.inf
+
+    def number(self, times: np.ndarray) -> np.ndarray:
+        self._start, self._end = min(self._start, times.min()), max(self._end, times.max())
+        size = max(-self._start, self._end)
+        length = max((self._end - self._start) / 8, size / 2**35, 1e-6)
+        power = int(np.log2(length / _UNITS["d"]) // 1)
+        power = min(power, 0 if size < _UNIX_SECONDS[1] else 63)
+        windows = Periods(split=self.split, window=_UNITS["d"] * 2.0**power)
+        return 128 * windows.number(times) + power
 
 
 def clock_of(events: Events) -> Clock:

@@ -24,7 +24,7 @@ def test_the_walk_through_finds_the_intruders(grdpg, written, read):
         f"{made['n_events']:,} events" in result.err and f"{result.rows[1][1]}  1\n" in result.err
     )
     edges = list(csv.reader(Path("new.csv").read_text().splitlines()))
-    assert result.rows[1][-1].startswith(f"{edges[1][2]} (p=")
+    assert result.rows[1][result.rows[0].index("most_surprising")].startswith(f"{edges[1][2]} (p=")
     truth = grdpg(f"anomalies {read} --split {made['split']} --truth red.csv --json").facts["truth"]
     assert sorted(truth.values()) == [1, 2]
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
 from grdpg_gpu.backends.choice import is_on_device
+from grdpg_gpu.detection.scoring import factors
 from grdpg_gpu.embedding import history
 from grdpg_gpu.prediction import blend, top_k
 
@@ -24,6 +25,7 @@ def edges():
 def tight_solves(monkeypatch):
     """Two backends' rough solves differ by more than a slip in the rest might."""
     monkeypatch.setattr(history, "_ROUGH", 1e-5)
+    monkeypatch.setattr(factors, "_ROUGH", 1e-5)
 
 
 def n_large(transfers):
@@ -57,7 +59,7 @@ def test_a_log_goes_up_once_and_only_scores_come_down(cuda, edges, machine, mode
     tally = machine.start_tally()
     found = gg.anomalies(events, 0.9 * M, backend=cuda, **asked)
 
-    assert n_large(tally.uploads) == 3  # sources, targets, and times or counts
+    assert n_large(tally.uploads) == 5  # sources, targets, first and last times, and counts
     assert n_large(tally.downloads) == 0
     assert found.backend == "cuda"
     expected = gg.anomalies(events, 0.9 * M, backend="cpu", **asked)

@@ -28,7 +28,9 @@ def test_every_result_is_a_table_with_a_short_repr(backend):
         (links, "source target score appeared", "score", links.scores),
         (
             ranks,
-            "rank source p_value log10_p new_edges expected new_host most_surprising",
+            "rank source p_value log10_p new_edges expected new_host most_surprising evidence "
+            "observed usual partners events first_time last_time alerted_before incident "
+            "explanation",
             "source",
             ranks.sources,
         ),

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends.interchange import on_host
-from grdpg_gpu.detection.anomalies import Anomalies, anomalies
+from grdpg_gpu.detection.anomalies import anomalies
+from grdpg_gpu.detection.result import Anomalies
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.plots.report.descriptions import percent
@@ -56,7 +57,8 @@ def _links(found: Links, log: Events) -> list[Html]:
 
 def _anomalies(found: Anomalies, log: Events) -> list[Html]:
     rows, n_sources = [], len(found.sources)
-    for i in np.flatnonzero(found.n_new_edges)[:_N_ROWS]:
+    evidence = found.alerts(1.0, _N_ROWS).table_columns()["evidence"].to_pylist()
+    for i, kinds in enumerate(evidence):
         targets = found.edges.targets[found.edges.ranks == i + 1][:_N_TARGETS].tolist()
         expected = "" if found.expected is None else f"{found.expected[i]:,.1f}"
         rows.append(
@@ -68,15 +70,17 @@ def _anomalies(found: Anomalies, log: Events) -> list[Html]:
                 expected,
                 "yes" * bool(found.is_new[i]),
                 names(targets),
+                kinds.replace("_", " ").replace(" |", ","),
             ]
         )
     about = (
         f"The model learned from the events before {log.spell(found.split)}, and ranks "
-        f"{n_sources:,} sources by the new edges that they made afterwards. Under p = {_LEVEL}: "
+        f"{n_sources:,} sources by what they did afterwards. Under p = {_LEVEL}: "
         f"{int((found.p_values < _LEVEL).sum()):,}, where chance would give about "
         f"{_LEVEL * n_sources:,.1f}."
     )
     headings = ["Rank", "Source", "p-value", "New edges", "Expected", "New node", "Most surprising"]
+    headings.append("Evidence")
     caution = aside(*found.notes, "A low p-value is a reason to look, and no proof of harm.")
     return [tag("p", about), table(headings, rows, [0, 2, 3, 4]), caution]
 

@@ -1,0 +1,1 @@
+"""From what is remembered to a p-value for each host."""
