@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from grdpg_gpu.detection.detector import Detector as Detector
     from grdpg_gpu.detection.result import Anomalies as Anomalies
     from grdpg_gpu.embedding.embed import embed as embed
+    from grdpg_gpu.embedding.learning.features import features as features
+    from grdpg_gpu.embedding.learning.similarity import SimilarNodes as SimilarNodes
     from grdpg_gpu.embedding.preparation import augment_diagonal as augment_diagonal
     from grdpg_gpu.embedding.preparation import largest_component as largest_component
     from grdpg_gpu.embedding.preparation import log_weights as log_weights
@@ -43,15 +45,20 @@ if TYPE_CHECKING:
     from grdpg_gpu.models.latent import sample_kernel as sample_kernel
     from grdpg_gpu.models.latent import sample_rdpg as sample_rdpg
     from grdpg_gpu.models.model import Sample as Sample
-    from grdpg_gpu.prediction.links import Links as Links
+    from grdpg_gpu.prediction.links import LinkPredictor as LinkPredictor
     from grdpg_gpu.prediction.links import links as links
+    from grdpg_gpu.prediction.task import Links as Links
     from grdpg_gpu.readers.events import read_events as read_events
     from grdpg_gpu.readers.inputs import read_graph as read_graph
     from grdpg_gpu.statistics.alignment import align as align
+    from grdpg_gpu.statistics.block_model import BlockModel as BlockModel
+    from grdpg_gpu.statistics.block_model import fit_block_model as fit_block_model
     from grdpg_gpu.statistics.covariances import covariances as covariances
     from grdpg_gpu.statistics.covariances import ellipses as ellipses
     from grdpg_gpu.statistics.covariances import limit_covariances as limit_covariances
     from grdpg_gpu.statistics.covariances import standard_errors as standard_errors
+    from grdpg_gpu.statistics.joint_embedding import JointEmbedding as JointEmbedding
+    from grdpg_gpu.statistics.joint_embedding import embed_jointly as embed_jointly
     from grdpg_gpu.statistics.memberships import Memberships as Memberships
     from grdpg_gpu.statistics.memberships import memberships as memberships
     from grdpg_gpu.statistics.model_selection import compare_models as compare_models
@@ -71,6 +78,8 @@ _HOMES = {
     "detection.detector": "Detector",
     "detection.result": "Anomalies",
     "embedding.embed": "embed",
+    "embedding.learning.features": "features",
+    "embedding.learning.similarity": "SimilarNodes",
     "embedding.preparation": "augment_diagonal largest_component log_weights pass_to_ranks",
     "embedding.result": "Embedding load",
     "embedding.snapshots": "Snapshots embed_snapshots",
@@ -83,11 +92,14 @@ _HOMES = {
     "models.enterprise": "sample_enterprise",
     "models.latent": "sample_grdpg sample_hoff sample_kernel sample_rdpg",
     "models.model": "Sample",
-    "prediction.links": "Links links",
+    "prediction.links": "LinkPredictor links",
+    "prediction.task": "Links",
     "readers.events": "read_events",
     "readers.inputs": "read_graph",
     "statistics.alignment": "align",
+    "statistics.block_model": "BlockModel fit_block_model",
     "statistics.covariances": "covariances ellipses limit_covariances standard_errors",
+    "statistics.joint_embedding": "JointEmbedding embed_jointly",
     "statistics.memberships": "Memberships memberships",
     "statistics.model_selection": "compare_models",
     "statistics.p_values": "combine mid_p_bound",

@@ -15,7 +15,7 @@ from grdpg_gpu.cli import app as cli
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = ["tutorial", "api", "mathematics", "report", "commands", "input", "embedding"]
-PAGES += ["clustering", "graspologic", "models", "uncertainty", "events", "links"]
+PAGES += ["clustering", "graspologic", "models", "uncertainty", "events", "links", "learning"]
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "grdpg_gpu").rglob("*.py"))

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import grdpg_gpu as gg
-from grdpg_gpu.estimators import GraphClustering, GraphEmbedding
+from grdpg_gpu.estimators import GraphClustering, GraphEmbedding, NodeFeatures
 from tests.planted import agreement, block_graph
 
 ADJACENCY, LABELS = block_graph([60, 50], [[0.1, 1], [1, 0.2]], 30)
@@ -92,3 +92,29 @@ def test_estimators_pickled_by_version_0_2_0_open_whole():
     assert models["bipartite"].embedding_.graph.bipartite
     for name in ("clustering", "mixture"):
         assert agreement(models[name].labels_, np.arange(24) % 2) == 1
+
+
+def test_features_of_one_fixed_graph_are_looked_up_by_name(backend):
+    names = np.array([f"n{i}" for i in range(len(LABELS))])
+    graph = gg.Graph.from_matrix(ADJACENCY, nodes=names, backend=backend)
+    pipeline = make_pipeline(NodeFeatures(graph, nodes=["lonely"]), LogisticRegression())
+    search = GridSearchCV(pipeline, {"nodefeatures__n_components": [4]}, cv=2)
+
+    assert search.fit(names[::-5], LABELS[::-5]).score(names[:, None], LABELS) == 1
+
+    model = pickle.loads(pickle.dumps(search.best_estimator_[0]))
+    rows = gg.features(graph, 4, nodes=["lonely"]).positions
+    assert_array_equal(model.transform(["n1", "lonely"]), rows[[2, 0]])
+    with pytest.raises(gg.InputError, match=r"'nobody'.*nodes="):
+        model.transform(["nobody"])
+
+
+def test_pandas_output_is_indexed_by_node_name():
+    pd = pytest.importorskip("pandas")
+    graph = gg.Graph.from_edges(list("bca"), list("cdb"))
+    embedder = GraphEmbedding(2).set_output(transform="pandas")
+    model = clone(NodeFeatures(graph).set_output(transform="pandas"))
+    assert list(embedder.fit_transform(graph).index) == list("abcd")
+    assert list(model.fit_transform(["d", "a"]).index) == ["d", "a"]
+    found = model.transform(pd.DataFrame({"user": ["d", "a"]}, [7, 9]))
+    assert list(found.index) == [7, 9] and list(found) == ["nodefeatures0", "nodefeatures1"]

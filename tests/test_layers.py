@@ -25,7 +25,7 @@ LAYERS = [
     ["detection"],
     ["prediction"],
     ["clustering"],
-    ["estimators", "plots"],
+    ["estimators", "plots", "pyg"],
     ["__init__"],
     ["cli"],
     ["__main__"],

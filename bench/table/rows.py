@@ -67,6 +67,10 @@ SECTIONS = {
         Row("embedding.to_frame()"),
     ],
     "Inference": [
+        Row("gg.features(graph)", most_nodes=300_000),
+        Row("embedding.similar()"),
+        Row("gg.embed_jointly([graph, other])"),
+        Row("gg.fit_block_model(graph, blocks)"),
         Row("gg.cluster(graph)", Peer("Louvain", "peers.louvain(matrix)")),
         Row("gg.cluster(graph, 7)", Peer("eigsh, KMeans", "peers.cluster(matrix, 7)")),
         Row("gg.memberships(graph)"),
@@ -128,6 +132,11 @@ SECTIONS = {
     ],
     "Estimators": [
         Row("estimators.GraphEmbedding().fit_transform(matrix)", wrapped="gg.embed(matrix)"),
+        Row(
+            "estimators.NodeFeatures(graph).fit_transform(graph.nodes)",
+            wrapped="gg.features(graph)",
+            most_nodes=300_000,
+        ),
         Row("estimators.GraphClustering().fit_predict(matrix)", wrapped="gg.cluster(matrix)"),
     ],
     "Commands": [
@@ -140,6 +149,15 @@ SECTIONS = {
         Row(
             "grdpg place {saved} {new_csv} -o {out}",
             wrapped="written(gg.load('{saved}').transform('{new_csv}'), '{out}')",
+        ),
+        Row(
+            "grdpg features {csv} -o {saved_out}",
+            wrapped=f"gg.features({_READ}).save('{{saved_out}}')",
+            most_nodes=300_000,
+        ),
+        Row(
+            "grdpg similar {saved} -o {out}",
+            wrapped="written(gg.load('{saved}').similar(), '{out}')",
         ),
         Row(
             "grdpg cluster {csv} -o {out}",

@@ -4,6 +4,7 @@ Here they are whole-array operations, which is how a GPU runs them: no entry lea
 and no sum depends on the order of atomic additions. ``cpu/graphs.py`` has quicker forms for a CPU.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -55,7 +56,7 @@ class GraphOps:
         sizes, sums = xp.diff(matrix.offsets), xp.zeros(len(first))
         swap = sizes[first] > sizes[second]
         short, long = xp.where(swap, second, first), xp.where(swap, first, second)
-        keys = matrix.rows(xp).astype(np.int64) << 32 | matrix.columns
+        keys = entry_keys(xp, matrix)
         batches = xp.cumsum(sizes[short], dtype=np.int64) // self.backend.batch_size
         cuts = (xp.flatnonzero(xp.diff(batches)) + 1).tolist() if len(first) > 1 else []
         for start, stop in pairwise([0, *cuts, len(first)]):
@@ -67,20 +68,58 @@ class GraphOps:
             )
         return sums
 
-    def sparse_product(self, a: Sparse, b: Sparse, rows: slice) -> tuple[Array, Array, Array]:
-        """The rows (from 0), columns and values of ``a[rows] @ b``. Both have float64 values.
+    def largest_in_product(
+        self, a: Sparse, b: Sparse, k: int, excluded: Sparse
+    ) -> tuple[Array, Array]:
+        """The columns and values of the k largest entries in each row of ``a @ b``, in any order.
 
-        Within a row, the column that was reached last comes first, as in SciPy.
+        Both have positive float32 values. Entries of ``excluded`` are left out, and of equal ones
+        the lower column wins. Short rows are padded with column −1 and value 0.
         """
+        xp, shape = self.backend.xp, (a.shape[0], k)
+        columns, values = xp.full(shape, -1, np.int32), xp.zeros(shape, np.float32)
+        closed = entry_keys(xp, excluded)
+        for keys, sums in self._product_rows(a, b):
+            kept = xp.flatnonzero(~among(xp, closed, keys))
+            rows, sums = keys[kept] >> 32, sums[kept]
+            order = xp.argsort(rows << 32 | 0x7FFFFFFF - sums.view(np.int32), kind="stable")
+            places = xp.arange(len(rows)) - rows.searchsorted(rows)
+            best = xp.flatnonzero(places < k)
+            columns[rows[best], places[best]] = keys[kept[order[best]]].astype(np.int32)
+            values[rows[best], places[best]] = sums[order[best]]
+        return columns, values
+
+    def product_entries(self, a: Sparse, b: Sparse, rows: Array, columns: Array) -> Array:
+        """The entries of ``a @ b`` at these places, which are in order of row. All are float32."""
+        xp, wanted = self.backend.xp, rows << 32 | columns
+        found = xp.zeros(len(rows), np.float32)
+        for keys, sums in self._product_rows(a, b):
+            part = slice(
+                *rows.searchsorted(xp.stack([keys[0] >> 32, (keys[-1] >> 32) + 1])).tolist()
+            )
+            at = xp.minimum(keys.searchsorted(wanted[part]), len(keys) - 1)
+            found[part] = sums[at] * (keys[at] == wanted[part])
+        return found
+
+    def _product_rows(self, a: Sparse, b: Sparse) -> Iterator[tuple[Array, Array]]:
+        """Yield the sorted keys and the values of ``a @ b``, some whole rows at a time."""
+        xp = self.backend.xp
+        n_terms = xp.zeros(a.n_entries + 1, np.int64)
+        n_terms[1:] = xp.cumsum(b.offsets[a.columns + 1] - b.offsets[a.columns], dtype=np.int64)
+        batches = n_terms[a.offsets[:-1]] // self.backend.batch_size
+        cuts = (xp.flatnonzero(xp.diff(batches)) + 1).tolist() if len(batches) > 1 else []
+        for start, stop in pairwise([0, *cuts, a.shape[0]]):
+            keys, sums = self._product(rows_of(xp, a, xp.arange(start, stop)), b)
+            if len(keys):
+                yield keys + (start << 32), sums.astype(np.float32)
+
+    def _product(self, a: Sparse, b: Sparse) -> tuple[Array, Array]:
         xp = self.backend.xp
         assert a.values is not None and b.values is not None
-        owners, steps = entries_of(xp, a.offsets, xp.arange(*rows.indices(a.shape[0])))
-        step_of, entries = entries_of(xp, b.offsets, a.columns[steps])
-        owners, columns = owners[step_of], b.columns[entries]
-        terms = a.values[steps][step_of] * b.values[entries]
-        firsts, sums = self._sums_by_key(owners.astype(np.int64) << 32 | columns, terms)
-        order = xp.argsort(-firsts)
-        return owners[firsts[order]], columns[firsts[order]], sums[order]
+        steps, entries = entries_of(xp, b.offsets, a.columns)
+        keys = entry_keys(xp, a)[steps] >> 32 << 32 | b.columns[entries]
+        firsts, sums = self._sums_by_key(keys, a.values[steps] * b.values[entries])
+        return keys[firsts], sums
 
     def batch_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
         """``Backend.pair_scores`` for one batch, on one thread, to the points' own precision."""
@@ -122,6 +161,22 @@ def entries_of(xp: Any, offsets: Array, rows: Array) -> tuple[Array, Array]:
     steps = xp.arange(int(ends[-1]))
     owners = Sparse(ends, steps, None, (len(rows), 0)).rows(xp) if len(steps) else steps
     return owners, steps + (offsets[rows] - ends[:-1])[owners]
+
+
+def rows_of(xp: Any, matrix: Sparse, rows: Array) -> Sparse:
+    """The matrix of these rows."""
+    offsets = xp.zeros(len(rows) + 1, np.int64)
+    offsets[1:] = xp.cumsum(matrix.offsets[rows + 1] - matrix.offsets[rows])
+    entries = entries_of(xp, matrix.offsets, rows)[1]
+    values = None if matrix.values is None else matrix.values[entries]
+    return Sparse(offsets, matrix.columns[entries], values, (len(rows), matrix.shape[1]))
+
+
+def entry_keys(xp: Any, matrix: Sparse) -> Array:
+    """``row << 32 | column`` for each entry."""
+    if not matrix.n_entries:
+        return xp.zeros(0, np.int64)
+    return matrix.rows(xp).astype(np.int64) << 32 | matrix.columns
 
 
 def among(xp: Any, ordered: Array, values: Array) -> Array:

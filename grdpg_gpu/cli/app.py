@@ -16,8 +16,8 @@ from grdpg_gpu.cli.interrupts import stop_at_once_on_signals
 from grdpg_gpu.errors import GrdpgError, InputError
 
 COMMANDS = [
-    "info", "embed", "place", "cluster", "memberships", "links", "anomalies", "watch",
-    "backtest", "snapshots", "report", "doctor", "simulate",
+    "info", "embed", "features", "place", "similar", "cluster", "memberships", "links", "anomalies",
+    "watch", "backtest", "snapshots", "report", "doctor", "simulate",
 ]  # fmt: skip
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.

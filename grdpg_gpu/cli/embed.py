@@ -6,7 +6,7 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli.launch import all_processes
-from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.options import Covariates, Dimension, Inputs, Matrix, Outputs, Seed
 from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary
 
@@ -44,6 +44,7 @@ def embed(
     errors: Annotated[
         bool, typer.Option("--errors", help="Add each coordinate's standard error: se1,…,sed.")
     ] = False,
+    covariates: Covariates = None,
     seed: Seed = 0,
     *,
     outputs: Outputs,
@@ -55,7 +56,7 @@ def embed(
 
     inputs = inputs.for_task("embed", n_components)
     with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
-        outputs.check(inputs.files())
+        outputs.check([*inputs.files(), *filter(None, [covariates])])
         graph = preparation.apply(inputs.read(comm))
         if errors:
             from grdpg_gpu.statistics.alignment import check_undirected
@@ -73,6 +74,7 @@ def embed(
             scaled=scaled,
             tol=tol,
             dtype=dtype,
+            covariates=covariates,
             backend=inputs.backend,
             random_state=seed,
         )

@@ -23,6 +23,14 @@ def links(
         str | None,
         typer.Option(metavar="TIME", help="Evaluate on what came after this time, or such as 70%."),
     ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", readable=False, help="Evaluate on these new edges."),
+    ] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="With --top, only this source. It may be repeated."),
+    ] = None,
     method: Annotated[
         Literal["blend", "grdpg"] | None,
         typer.Option(help="A fitted probability, or the bare score. Left out, blend unless saved."),
@@ -32,9 +40,12 @@ def links(
         Literal["regularized", "adjacency", "normalized"] | None,
         typer.Option(help="For bare scores. Left out, regularized."),
     ] = None,
-    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="For precision at k.")] = 10,
+    k: Annotated[
+        int, typer.Option("-k", min=1, metavar="N", help="For precision, recall and NDCG.")
+    ] = 10,
     roc: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="With --split, write the ROC curves.")
+        Path | None,
+        typer.Option(metavar="FILE", help="With --split or --test, write the ROC curves."),
     ] = None,
     untimed: Annotated[bool, typer.Option("--untimed", help="Ignore any times.")] = False,
     seed: Seed = 0,
@@ -45,11 +56,11 @@ def links(
     """Predict new edges: source,target,score."""
     from grdpg_gpu.readers.inputs import as_log
 
-    if [top, pairs, split].count(None) != 2:
-        raise InputError("Give one of --top N, --pairs FILE and --split TIME.")
-    if roc and split is None:
-        raise InputError("--roc needs --split.")
-    outputs.check([*inputs.files(), *([pairs] if pairs else [])], roc=roc)
+    if [top, pairs, split, test].count(None) != 3:
+        raise InputError("Give one of --top N, --pairs FILE, --split TIME and --test FILE.")
+    if roc and split is None and test is None:
+        raise InputError("--roc needs --split or --test.")
+    outputs.check([*inputs.files(), *filter(None, [pairs, test])], roc=roc)
     if untimed and inputs.log_options():
         raise InputError(f"--untimed does not go with {inputs.log_options()[0]}.")
     inputs = inputs.for_task("links" if method != "grdpg" else "embed", n_components)
@@ -62,6 +73,8 @@ def links(
         top=top,
         pairs=pairs,
         split=split,
+        test=test,
+        nodes=node,
         method=method,
         n_components=n_components,
         matrix=matrix,
@@ -100,11 +113,16 @@ def _add_evaluation(summary: Summary, evaluation: Any) -> None:
         [left_out] if evaluation.n_unforeseeable else [],
         auc=evaluation.auc,
         precision_at_k=evaluation.precision,
+        recall_at_k=evaluation.recall,
+        ndcg_at_k=evaluation.ndcg,
         k=evaluation.k,
     )
-    summary.add(f"  {'predictor':<16}AUC    precision at {evaluation.k}")
+    summary.add(f"  {'predictor':<16}AUC    precision  recall  NDCG at {evaluation.k}")
     for name, auc in evaluation.auc.items():
-        summary.add(f"  {name:<16}{auc:.3f}  {evaluation.precision[name]:.3f}")
+        precision, recall, ndcg = (
+            x[name] for x in (evaluation.precision, evaluation.recall, evaluation.ndcg)
+        )
+        summary.add(f"  {name:<16}{auc:.3f}  {precision:<11.3f}{recall:<8.3f}{ndcg:.3f}")
 
 
 def _roc_columns(curves: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,12 @@ Clusters = Annotated[
         "-k", "--clusters", min=1, metavar="N", help="How many. Left out, the data decides."
     ),
 ]
+Covariates = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", readable=False, help="A table of what else is known of the nodes."
+    ),
+]
 Backend = Annotated[
     str, typer.Option(metavar="auto|cpu|cuda|cuda:N", help="auto takes a GPU if it is faster.")
 ]

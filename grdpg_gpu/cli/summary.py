@@ -39,7 +39,8 @@ class Summary:
         values = embedding.eigenvalues.tolist()
         signed = embedding.right_positions is None
         spectrum = f"signature {embedding.signature}, eigenvalues" if signed else "singular values"
-        what = f"the {embedding.matrix} matrix in {counted(len(values), 'dimension')}"
+        what = "features" if embedding.matrix == "features" else f"the {embedding.matrix} matrix"
+        what += f" in {counted(len(values), 'dimension')}"
         done = f"Embedded {what} on {embedding.backend}"
         return self.add(
             f"{f'Loaded {what}' if is_saved(embedding.graph) else done}: "

@@ -1,5 +1,6 @@
 """Spectral embedding under the generalised random dot product graph."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension, signal
+from grdpg_gpu.embedding.learning.covariates import assisted_matrix
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
@@ -30,6 +32,7 @@ def embed(
     tau: float | None = None,
     scaled: bool | None = None,
     dimension: str = "noise-edge",
+    covariates: Any = None,
     directed: bool | None = None,
     backend: str | Backend = "auto",
     random_state: int = 0,
@@ -61,6 +64,9 @@ def embed(
         Whether to multiply U by ``|S|^½``. The default does, but for the Laplacians.
     dimension
         ``"noise-edge"``, ``"elbow"`` or ``"cross-validation"``.
+    covariates
+        What else is known of the nodes: a table keyed by name, its path, or a matrix with a row
+        for each. What agrees with the graph is added to M, with a weight chosen from the data.
     directed
         How to read an input that is not yet a ``Graph``.
     backend
@@ -90,12 +96,17 @@ def embed(
     backend = for_task(backend, "embed", n_components)
     graph = as_share(graph, comm, backend=backend, directed=directed).on(backend)
     start = None
-    if n_components is None:
+    if is_chosen := n_components is None:
         start = signal(graph, seed=seed) if dimension == "noise-edge" else None
         n_components = choose_dimension(graph, dimension, seed=seed)
         notes.append(f"The {dimension} rule chose d = {n_components}.")
         if n_components == MAX_DIMENSION:
             notes.append("That is the most it chooses: the graph may have more structure.")
+    assisted, remarks = assisted_matrix(graph, covariates, matrix, tau, seed)
+    notes += remarks
+    if assisted and is_chosen and assisted.dimension > n_components:
+        n_components = min(assisted.dimension, graph.n_nodes)
+        notes.append(f"The covariates raised d to {n_components}.")
     found = spectrum(
         graph,
         int(n_components),
@@ -105,7 +116,8 @@ def embed(
         tol=tol,
         dtype=dtype,
         seed=seed,
-        start=start,
+        start=None if assisted else start,
+        assisted=assisted,
     )
     last, following = found.values[-1], found.next_value
     gap = abs(last) - abs(following) if found.order == "magnitude" else last - following
@@ -114,7 +126,8 @@ def embed(
             f"d = {n_components} cuts through a tie at {last:.6g}: other axes would fit as well."
         )
     scaled = not matrix.endswith("laplacian") if scaled is None else scaled
-    return as_embedding(graph, found, scaled, np.dtype(dtype), tuple(notes))
+    embedding = as_embedding(graph, found, scaled, np.dtype(dtype), tuple(notes))
+    return replace(embedding, n_covariate_axes=len(assisted.weights) if assisted else 0)
 
 
 def as_embedding(

@@ -19,6 +19,8 @@ DEFAULT_ORDERS = {
     "normalized-laplacian": "smallest",
 }
 MATRICES = tuple(DEFAULT_ORDERS)
+FEATURES = "features"
+"""What the result of ``features`` has in place of one of those."""
 
 
 @dataclass(frozen=True, eq=False)

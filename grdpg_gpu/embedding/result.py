@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, Backend
@@ -13,6 +13,9 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.metadata import GraphMetadata
 from grdpg_gpu.solvers.eigen.solve import Convergence
+
+if TYPE_CHECKING:
+    from grdpg_gpu.embedding.learning.similarity import SimilarNodes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +40,8 @@ class Embedding(Tabular):
     notes: tuple[str, ...] = ()
     is_default_tau: bool = True
     """Whether τ was left to be the mean degree, of which a bipartite graph has two."""
+    n_covariate_axes: int = 0
+    """How many combinations of covariates were added to the matrix."""
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields if "is_default_tau" in fields else migration.from_pickle(fields))
@@ -102,10 +107,28 @@ class Embedding(Tabular):
         >>> from grdpg_gpu import embed
         >>> star = embed(Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4]), 2)
         >>> leaf = star.transform(Graph.from_edges([5], [0]))
-        >>> np.allclose(leaf.positions, star.positions[1])
+        >>> bool(abs(leaf.positions - star.positions[1]).max() < 1e-6)
         True
         """
         return place(self, new_edges, side, options)
+
+    def similar(self, nodes: Any = None, top: int = 10, *, side: str = "source") -> "SimilarNodes":
+        """Find the ``top`` nearest others of some nodes, by name, or of all.
+
+        Nearness is the cosine between two nodes' rows of the estimated matrix, X I_pq Xᵀ, so it is
+        the same in every O(p,q) frame. For ``features`` it is the cosine between their positions.
+        ``side`` is ``"source"``, or ``"target"`` for those of a bipartite graph.
+
+        Examples
+        --------
+        >>> from grdpg_gpu import embed
+        >>> square = embed(Graph.from_edges(list("abcd"), list("bcda")), 2)
+        >>> square.similar("a", top=1).others.tolist()
+        ['c']
+        """
+        from grdpg_gpu.embedding.learning.similarity import similar_nodes
+
+        return similar_nodes(self, nodes, top, side)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the table of ``to_frame`` as Parquet, with what ``load`` needs in its metadata.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
-from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, graph_matrix
+from grdpg_gpu.embedding.matrices import DEFAULT_ORDERS, GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.thin import factored
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
@@ -62,11 +62,13 @@ def spectrum(
     dtype: Any = np.float32,
     seed: int = 0,
     start: Spectrum | None = None,
+    assisted: GraphMatrix | None = None,
 ) -> Spectrum:
     """Find the first ``count`` pairs or, with a ``floor``, those of them that exceed it.
 
     Pairs under the floor are never converged, which spares the slow work inside the noise.
     ``start`` has rough vectors of this matrix or a like one, which shorten the solve.
+    ``assisted`` is the matrix with a term for covariates, to be solved in its place.
     """
     if not graph.n_edges:
         raise InputError("The graph has no edges, so there is nothing to embed.")
@@ -81,7 +83,8 @@ def spectrum(
     advice, itemsize = graph.layout.solver_advice(count), np.dtype(dtype).itemsize
     need_bytes = memory_bytes(n_local, count, advice, itemsize)
     with graph.backend.working(f"find {count:,} eigenvectors of {n:,} nodes", need_bytes):
-        operator, order = graph_matrix(graph, matrix, tau), order or DEFAULT_ORDERS[matrix]
+        operator = assisted or graph_matrix(graph, matrix, tau)
+        order = order or DEFAULT_ORDERS[matrix]
         dtype = np.float64 if operator.needs_float64 else np.dtype(dtype).type
         problem, unit = Eigenproblem(count, order, tol), operator.unit
         if floor is not None:  # A rough tolerance's wide ties would lift noise over the floor.
@@ -94,7 +97,8 @@ def spectrum(
             options["factored"] = factored(graph, operator)
         solve: Any = eigenpairs if graph.symmetric else singular_triplets
         pairs, record = solve(operator, problem, **options)
-        _clear_isolated(graph, pairs)
+        if not assisted:
+            _clear_isolated(graph, pairs)
     values, following = pairs.values * unit, pairs.next_value * unit
     settings = order, operator.tau, record, matrix, tol, tau is None
     return Spectrum(values, pairs.vectors, pairs.right_vectors, following, *settings)

@@ -18,7 +18,7 @@ from grdpg_gpu.atomic import replacing
 from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
-from grdpg_gpu.embedding.matrices import MATRICES
+from grdpg_gpu.embedding.matrices import FEATURES, MATRICES
 from grdpg_gpu.embedding.migration import from_version_1
 from grdpg_gpu.embedding.tables import position_columns, write_parquet
 from grdpg_gpu.errors import InputError
@@ -34,7 +34,7 @@ from grdpg_gpu.readers.formats.parquet import (
 from grdpg_gpu.solvers.eigen.solve import Convergence
 
 VERSION = 2
-SETTINGS = ("matrix", "order", "scaled", "tau", "is_default_tau", "tol")
+SETTINGS = ("matrix", "order", "scaled", "tau", "is_default_tau", "tol", "n_covariate_axes")
 """The fields of an ``Embedding`` that are saved as they are. One that is absent has its default."""
 _DEGREES_KEY = "grdpg.degrees.{}"
 _HEADER_CHECKSUM_KEY = "grdpg.crc32"  # Parquet has none for its footer. Older files lack this.
@@ -127,7 +127,7 @@ def _fields(
     sizes = [side["n_nodes"] for side in header["sides"]]
     if sum(sizes) != len(table):
         raise ValueError(f"it has {len(table):,} rows, not {sum(sizes):,}")
-    if header["matrix"] not in MATRICES:
+    if header["matrix"] not in (*MATRICES, FEATURES):
         raise ValueError(f"there is no matrix {header['matrix']!r}")
     left, right = _coordinates(table, "x", len(values)), None
     if facts["bipartite"]:

@@ -12,9 +12,12 @@ import numpy as np
 
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, ProductTerms
+from grdpg_gpu.embedding.learning.nodes import undirected
+from grdpg_gpu.embedding.matrices import FEATURES
 from grdpg_gpu.embedding.preparation import reweighted
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
+from grdpg_gpu.geometry.arrays import unit_rows
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.metadata import BaseGraph
@@ -51,7 +54,14 @@ class Placement(Tabular):
 def place(embedding: Embedding, new_edges: Any, side: str, options: dict[str, Any]) -> Placement:
     if side not in ("source", "target"):
         raise InputError(f"side must be 'source' or 'target', not {side!r}.")
+    if embedding.n_covariate_axes and embedding.matrix != FEATURES:
+        raise InputError(
+            "This embedding used covariates, so edges alone cannot place a node in it. Embed the "
+            "larger graph, or use features, which places a node by its neighbours."
+        )
     known, new_edges = embedding.graph, native(new_edges)
+    if embedding.matrix == FEATURES and isinstance(new_edges, Graph):
+        new_edges = undirected(new_edges)
     if hasattr(new_edges, "shape") and not (is_frame(new_edges) or isinstance(new_edges, Events)):
         rows = new_edges.reshape(1, -1) if len(new_edges.shape) == 1 else new_edges
         new = as_graph(rows, backend=known.backend, **options | {"bipartite": True})
@@ -160,7 +170,9 @@ def _solve(
     transpose: bool,
 ) -> Array:
     """Positions of the ``wanted`` rows of ``new``; ``places`` finds its columns among the known."""
-    backend, xp, matrix = new.backend, new.backend.xp, embedding.matrix
+    backend, xp = new.backend, new.backend.xp
+    # A row of features is scaled to length 1 at the end, so degrees do not matter to it.
+    matrix = "adjacency" if embedding.matrix == FEATURES else embedding.matrix
     if matrix != "adjacency" and new.has_negative_weights:
         raise InputError(f"matrix={matrix!r} needs positive degrees, but a new weight is negative.")
     partners, at = backend.asarray(_partners(embedding, as_targets)), backend.asarray(places)
@@ -190,4 +202,7 @@ def _solve(
         if matrix == "normalized-laplacian":
             values = (1 - values) * (abs(1 - values) > 2 * embedding.tol)
         divisors = values * xp.sqrt(degrees + embedding.added_degree(right=as_targets))
-    return backend.asarray(sums / xp.where(divisors == 0, np.inf, divisors), partners.dtype)
+    positions = sums / xp.where(divisors == 0, np.inf, divisors)
+    if embedding.matrix == FEATURES:
+        unit_rows(xp, positions)
+    return backend.asarray(positions, partners.dtype)

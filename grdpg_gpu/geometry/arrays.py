@@ -88,3 +88,10 @@ def cross(backend: Backend, a: Array, b: Array, weights: Array | None = None) ->
 def pair_products(backend: Backend, points: Array) -> Array:
     """Return each row's outer product with itself, flattened: (n, d²)."""
     return backend.asarray(points[:, :, None] * points[:, None, :]).reshape(len(points), -1)
+
+
+def unit_rows(xp: Any, points: Array) -> Array:
+    """Scale each row to length 1, in place. A row of zeros stays so."""
+    lengths = xp.sqrt(xp.einsum("ij,ij->i", points, points))
+    points /= xp.where(lengths > 0, lengths, 1)[:, None]
+    return points

@@ -58,6 +58,13 @@ def find_names(nodes: Any, names: Any, backend: Backend = _HOST) -> Array:
     return found
 
 
+def names_at(backend: Backend, nodes: Any, places: Array, *, on_device: bool) -> Array:
+    """The names at some positions, as results hold them: numbers stay on a GPU that gave them."""
+    if on_device and nodes.dtype.kind in "biuf":
+        return backend.asarray(nodes)[places]
+    return on_host(nodes)[backend.to_host(places.astype(np.int32, copy=False))]
+
+
 def _are_integers(names: Any) -> bool:
     is_array = isinstance(names, np.ndarray) or is_on_device(names)
     return is_array and names.dtype.kind == "i" and names.ndim == 1 and len(names) > 0

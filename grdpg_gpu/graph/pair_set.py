@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from grdpg_gpu.backends.graphs import among, entries_of
 from grdpg_gpu.backends.protocol import Array, Backend, Sparse
 
 
@@ -33,14 +32,6 @@ class PairSet:
     def offsets(self) -> Array:
         return self.keys.searchsorted(self.backend.xp.arange(self.shape[0] + 1) << 32)
 
-    def keys_of(self, rows: slice) -> Array:
-        """Those in a range of rows."""
-        start, stop, _ = rows.indices(self.shape[0])
-        return self.keys[int(self.offsets[start]) : int(self.offsets[stop])]
-
-    def holds(self, rows: Array, columns: Array) -> Array:
-        return among(self.backend.xp, self.keys, rows << 32 | columns)
-
     def within(self, targets: Array, values: Array | None = None) -> Sparse:
         """The matrix of these columns alone, in their order. ``values`` has one for each pair."""
         xp = self.backend.xp
@@ -51,10 +42,3 @@ class PairSet:
         values = None if values is None else values[kept]
         offsets = kept.searchsorted(self.offsets) if len(kept) else 0 * self.offsets
         return Sparse(offsets, columns[kept], values, (self.shape[0], len(targets)))
-
-    def row_sums(self, rows: Array, weights: Array) -> Array:
-        """For each vector of ``weights`` on the columns, its sum over each of these rows' pairs."""
-        xp, group_sums = self.backend.xp, self.backend.graphs.group_sums
-        owners, entries = entries_of(xp, self.offsets, rows)
-        columns = self.columns[entries]
-        return xp.stack([group_sums(owners, vector[columns], len(rows)) for vector in weights])

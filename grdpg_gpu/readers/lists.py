@@ -69,7 +69,9 @@ def _two_columns(pairs: Any) -> tuple[Any, Any]:
     if len(getattr(pairs, "shape", ())) == 2 and pairs.shape.count(2) == 1:
         return tuple(pairs if len(pairs) == 2 else pairs.T)
     items: list[Any] = (
-        list(pairs) if isinstance(pairs, Iterable) and not hasattr(pairs, "shape") else [""]
+        list(map(native, pairs))
+        if isinstance(pairs, Iterable) and not hasattr(pairs, "shape")
+        else [""]
     )
     if all(isinstance(item, Sized) and not isinstance(item, str) for item in items):
         lengths = set(map(len, items))

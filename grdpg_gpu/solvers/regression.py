@@ -13,7 +13,13 @@ type Likelihood = Callable[[Array], tuple[float, Array, Array]]
 _FAR = 3.0  # One step tells nothing of what lies further.
 
 
-def fit(features: Array, likelihood: Likelihood, prior: np.ndarray, ridge: float) -> np.ndarray:
+def fit(
+    features: Array,
+    likelihood: Likelihood,
+    prior: np.ndarray,
+    ridge: float,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
     """Newton's method on (features, cases), pulled towards ``prior``; the first feature is 1.
 
     The cases stay on their backend. Only the weights, gradient and Hessian are on the host.
@@ -25,7 +31,8 @@ def fit(features: Array, likelihood: Likelihood, prior: np.ndarray, ridge: float
             value, slopes, curvatures = likelihood(backend.asarray(weights) @ features)
         return float(value) - pull @ (weights - prior) ** 2 / 2, slopes, curvatures
 
-    weights, (value, slopes, curvatures) = prior, evaluate(prior)
+    weights = prior if start is None else start
+    value, slopes, curvatures = evaluate(weights)
     for _ in range(50):
         gradient = backend.to_host(features @ slopes) - pull * (weights - prior)
         hessian = backend.to_host((features * curvatures) @ features.T) + np.diag(pull)
@@ -52,11 +59,15 @@ def _pull(features: np.ndarray, ridge: float) -> np.ndarray:
     return np.where(np.arange(len(features)) == 0, 1e-3, ridge)
 
 
-def logistic(outcomes: Array) -> Likelihood:
+def logistic(outcomes: Array, offsets: Array = 0.0, shares: Array = 1.0) -> Likelihood:
+    """``offsets`` are added to the log odds, and ``shares`` say how much each case counts."""
+
     def likelihood(logits: Array) -> tuple[float, Array, Array]:
+        logits = logits + offsets
         totals = np.logaddexp(0, logits)
         chances = np.exp(logits - totals)
-        return outcomes @ logits - totals.sum(), outcomes - chances, chances * (1 - chances)
+        value = (shares * (outcomes * logits - totals)).sum()
+        return value, shares * (outcomes - chances), shares * chances * (1 - chances)
 
     return likelihood
 

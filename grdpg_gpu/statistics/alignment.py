@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array
+from grdpg_gpu.embedding.matrices import FEATURES
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked, checked_signs
@@ -29,6 +30,8 @@ def signs_of(embedding: Any, job: str) -> np.ndarray:
             f"{job} does not cover matrix={embedding.matrix!r}, whose rows are not latent "
             "positions. Use matrix='adjacency' or 'normalized'."
         )
+    if embedding.matrix == FEATURES or embedding.n_covariate_axes:
+        raise InputError(f"{job} covers neither features nor covariates. Call embed on the graph.")
     if not embedding.scaled:
         raise InputError(f"{job} does not cover an unscaled embedding. Leave out scaled=False.")
     if not signs.all():

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from grdpg_gpu.backends.protocol import Sparse
 
@@ -27,20 +27,6 @@ def test_group_sums_add_up_each_group(backend, items):
     ]:
         found = backend.graphs.group_sums(backend.asarray(groups), given_values, 8)
         assert_allclose(backend.to_host(found), expected, atol=1e-300)
-
-
-@given(SEEDS, DENSITIES)
-def test_a_sparse_product_lists_scipys_entries_in_its_order(backend, seed, density):
-    (a, left), (b, right) = (
-        drawn(backend, (9, 12), 0.3, seed),
-        drawn(backend, (12, 7), density, seed),
-    )
-    found = backend.graphs.sparse_product(left, right, slice(2, 20))
-    rows, columns, values = map(backend.to_host, found)
-
-    expected, order = (a[2:] @ b).tocoo(), np.argsort(rows, kind="stable")
-    assert_array_equal([rows[order], columns[order]], expected.coords)
-    assert_allclose(values[order], expected.data)
 
 
 @given(SEEDS, DENSITIES)

@@ -59,7 +59,7 @@ def test_links_evaluates_a_split(grdpg):
     grdpg(f"{SIMULATE} -o log.csv")
     facts = grdpg("links log.csv --directed --split 70% --roc roc.csv --json").facts
     assert facts["auc"]["blend"] > facts["auc"]["degree-product"] > 0.6
-    assert Path("roc.csv").read_text().splitlines()[-1] == "adamic-adar,1,1"
+    assert Path("roc.csv").read_text().splitlines()[-1] == "popularity,1,1"
 
 
 def test_times_select_events(grdpg):

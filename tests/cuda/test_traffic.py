@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import grdpg_gpu as gg
 from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.detection.scoring import factors
-from grdpg_gpu.embedding import history
 from grdpg_gpu.prediction import blend, top_k
 
 N, M = 400, 20_000
@@ -24,7 +23,6 @@ def edges():
 @pytest.fixture(autouse=True)
 def tight_solves(monkeypatch):
     """Two backends' rough solves differ by more than a slip in the rest might."""
-    monkeypatch.setattr(history, "_ROUGH", 1e-5)
     monkeypatch.setattr(factors, "_ROUGH", 1e-5)
 
 
@@ -37,15 +35,15 @@ def n_large(transfers):
 def test_a_graph_on_the_device_stays_there_for_links(cuda, edges, machine, monkeypatch, directed):
     monkeypatch.setattr(top_k, "EVERY_PAIR_UP_TO", 1000)
     monkeypatch.setattr(blend, "_MOST_POSITIVES", 500)
-    monkeypatch.setattr(blend, "_dimensions", lambda *_: (3, 3))
     graph = gg.Graph.from_edges(*map(cuda.asarray, edges), directed=directed)
     tally = machine.start_tally()
-    found = gg.links(graph, top=2)
+    found = gg.links(graph, top=2, n_components=3)
 
     assert n_large(tally.downloads) == 0
     assert n_large(tally.uploads) <= 2  # the random order of the pairs, and a sample of non-edges
     assert all(map(is_on_device, (found.sources, found.targets, found.scores)))
-    expected = gg.links(gg.Graph.from_edges(*edges, directed=directed, backend="cpu"), top=2)
+    graph = gg.Graph.from_edges(*edges, directed=directed, backend="cpu")
+    expected = gg.links(graph, top=2, n_components=3)
     assert np.mean(found.targets.get() == expected.targets) > 0.99
     assert_allclose(found.scores.get(), expected.scores, rtol=1e-3)
 

@@ -1,13 +1,16 @@
+import pickle
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import grdpg_gpu as gg
-from grdpg_gpu.embedding.history import History
-from grdpg_gpu.prediction import top_k as partners
-from grdpg_gpu.prediction.walks import SharedNeighbors
+from grdpg_gpu.prediction import task, top_k
+from grdpg_gpu.prediction.walks import SharedNeighbors, ThreeStepWalks
 from tests.planted import block_graph
 
 OPPOSED = [[0.05, 1], [1, 0.05]]
@@ -28,7 +31,7 @@ def best_scores(graph, scores, k):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_pruned_search_equals_brute_force(backend, monkeypatch, kind):
-    monkeypatch.setattr(partners, "_WIDTH", 8)
+    monkeypatch.setattr(top_k, "EVERY_PAIR_UP_TO", 0)
     graph = planted(backend, **kind)
     embedding = gg.embed(graph, 3)
     right = embedding.positions if graph.symmetric else embedding.right_positions
@@ -46,8 +49,8 @@ def test_the_pruned_search_equals_brute_force(backend, monkeypatch, kind):
 def test_an_approximate_search_reports_its_true_recall(backend, monkeypatch, kind, method):
     graph, asked = planted(backend, **kind), {"top": 2, "method": method, "n_components": 2}
     exact = gg.links(graph, **asked)
-    for name, value in {"_WIDTH": 8, "EXACT_PRODUCTS": 0, "EVERY_PAIR_UP_TO": 3000}.items():
-        monkeypatch.setattr(partners, name, value)
+    for name, value in {"LEAST_EFFORT": 8, "INNER_PRODUCTS": 0, "EVERY_PAIR_UP_TO": 3000}.items():
+        monkeypatch.setattr(top_k, name, value)
 
     found = gg.links(graph, **asked)
 
@@ -114,7 +117,7 @@ def test_adamic_adar_is_its_definition(backend, monkeypatch):
     edges = (graph.to_scipy() + graph.to_scipy().T).toarray() > 0
     ends = [backend.asarray(end) for end in np.indices(edges.shape).reshape(2, -1)]
     with backend.working("test"):
-        found = backend.to_host(SharedNeighbors(History.of(graph, "auto", 0)).adamic_adar(*ends))
+        found = backend.to_host(SharedNeighbors(graph)(*ends))
     assert_allclose(found, (edges / np.log(edges.sum(0).clip(2)) @ edges).ravel())
 
 
@@ -170,6 +173,7 @@ def test_tiny_logs_give_probabilities_of_new_pairs(rows, directed, bipartite):
     [
         ({}, "one of"),
         ({"top": 0}, "from 1"),
+        ({"split": "70%", "nodes": [1]}, "needs --top"),
         ({"split": 5}, "no times"),
         ({"split": "100%"}, "percentage"),
         ({"top": 1, "matrix": "adjacency"}, "--method grdpg"),
@@ -188,14 +192,97 @@ def test_the_blend_beats_its_rivals_on_real_logs(shared_data, name):
     assert auc.pop("blend") > max(auc.values()) + 0.01
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(3, 7), st.sampled_from([-2.0, -1e-9, 0.0, 1.0, 1 + 1e-12, 3.0]))
-    ),
-    st.integers(1, 4),
-)
-def test_the_best_of_each_row_are_exact_though_rounding_ties_them(entries, k):
-    rows, scores = np.array([e[0] for e in entries], int), np.array([e[1] for e in entries])
-    order = sorted(range(len(rows)), key=lambda at: (rows[at], -scores[at]))
-    expected = [at for row in range(8) for at in [i for i in order if rows[i] == row][:k]]
-    assert partners._best(np, rows, np.arange(len(rows)), scores, k)[1].tolist() == expected
+def test_three_step_walks_are_their_definition(backend):
+    graph = planted(backend, degree=4, right_sizes=[20, 30])
+    edges = graph.to_scipy().toarray()
+    out, into = edges.sum(axis=1).clip(1), edges.sum(axis=0).clip(1)
+    peers = edges / np.sqrt(into) @ edges.T / out * (1 - np.eye(75))
+    walks = peers @ edges
+    walks *= (out / walks.sum(axis=1).clip(1e-9))[:, None]
+    shuffle = np.random.default_rng(0).permutation(edges.size)
+    ends = [backend.asarray(end[shuffle]) for end in np.indices(edges.shape).reshape(2, -1)]
+    with backend.working("test"):
+        found = backend.to_host(ThreeStepWalks(graph)(*ends))
+    assert_allclose(found, walks.ravel()[shuffle], rtol=1e-4)
+
+
+def test_the_measures_at_k_are_those_of_the_lists_that_top_gives(backend):
+    edges = block_graph([40, 35], OPPOSED, 10, right_sizes=[20, 30])[0].toarray() > 0
+    held = edges & (np.random.default_rng(1).random(edges.shape) < 0.2)
+    graph = gg.Graph.from_matrix(edges & ~held, backend=backend)
+    rows, columns = held.nonzero()
+    old = graph.to_scipy().nonzero()
+    test = [*rows, rows[0], old[0][0], 999], [*columns, columns[0], old[1][0], 0]
+
+    found = gg.links(graph, test=test, k=5, n_components=2).evaluation
+
+    gainers = held.any(axis=1)
+    hits = np.take_along_axis(
+        held, gg.links(graph, top=5, n_components=2).targets.reshape(75, 5), 1
+    )
+    hits, counts, discounts = hits[gainers], held.sum(axis=1)[gainers], 1 / np.log2(np.arange(2, 7))
+    ideals = [discounts[:count].sum() for count in counts]
+    assert (found.n_new, found.n_unforeseeable) == (held.sum(), 1)
+    assert found.precision["blend"] == pytest.approx(hits.mean())
+    assert found.recall["blend"] == pytest.approx(np.mean(hits.sum(axis=1) / counts))
+    assert found.ndcg["blend"] == pytest.approx(np.mean(hits @ discounts / ideals))
+    assert found.recall["blend"] > found.recall["popularity"] > 0
+
+
+@pytest.mark.parametrize("method", ["blend", "grdpg"])
+def test_a_kept_model_answers_as_links_does_without_fitting_again(backend, monkeypatch, method):
+    graph, pairs = planted(backend), ([3, 50], [45, 4])
+    everyone = gg.links(graph, top=3, method=method)
+    given = gg.links(graph, pairs=pairs, method=method)
+    model = pickle.loads(pickle.dumps(gg.LinkPredictor(method=method).fit(graph)))
+    monkeypatch.delattr(task.LinkTask, "fit")
+
+    few = model.top(3, nodes=["50", 3])
+
+    chosen = np.isin(everyone.sources, [3, 50])
+    assert few.targets.tolist() == everyone.targets[chosen].tolist()
+    assert_allclose(few.scores, everyone.scores[chosen], rtol=1e-4)
+    assert_allclose(model.score(*pairs), given.scores)
+    with pytest.raises(gg.InputError, match="no node named 'nobody'"):
+        model.top(nodes=["nobody"])
+
+
+@pytest.mark.parametrize("method", ["blend", "grdpg"])
+def test_heavy_weights_do_no_harm(method):
+    edges = block_graph([40, 35], OPPOSED, 10, right_sizes=[20, 30])[0]
+    plays = edges.copy()
+    plays.data = np.random.default_rng(0).lognormal(0, 3, edges.nnz)
+    found, expected = (gg.links(one, top=3, method=method) for one in (plays, edges))
+    assert found.targets.tolist() == expected.targets.tolist()
+
+
+def test_a_list_is_left_out_only_if_it_adds_nothing(monkeypatch):
+    graph, asked = planted("cpu"), []
+    monkeypatch.setattr(top_k, "EVERY_PAIR_UP_TO", 0)
+    monkeypatch.setattr(top_k, "_PILOT_FROM", 0)
+    monkeypatch.setattr(top_k, "_PILOT_SOURCES", 10)
+
+    class ByNumber:
+        def __call__(self, rows, columns):
+            return columns.astype(float)
+
+        def shortlist(self, graph, sources, allowed, k):
+            def listed(first, part):
+                asked.append((first, len(sources[part])))
+                return np.tile(np.arange(first, first + 20), (len(sources[part]), 1))
+
+            return top_k.Shortlist([partial(listed, first) for first in (30, 0, 55)], 20)
+
+    found = top_k.top_k(graph, ByNumber(), np.arange(75), np.ones(75, bool), 2)
+    assert {first for first, n_sources in asked if n_sources == 75} == {30, 55}
+    assert_allclose(found.scores.ravel(), best_scores(graph, np.tile(np.arange(75.0), (75, 1)), 2))
+
+
+def test_recommendations_of_artists_beat_the_published_graph_filter(shared_data):
+    """GF-CF has a recall of 0.272 on this split: see ``bench/links.py``."""
+    folder = shared_data / "tasks" / "lastfm-artists"
+    train, test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
+    found = gg.links(gg.Graph.from_edges(train.user, train.artist, bipartite=True), top=20)
+    offered = set(zip(found.sources, found.targets, strict=True))
+    hits = pd.Series([pair in offered for pair in zip(test.user, test.artist, strict=True)])
+    assert hits.groupby(test.user).mean().mean() > 0.272

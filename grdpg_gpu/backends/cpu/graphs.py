@@ -14,9 +14,9 @@ class PlainGraphOps(GraphOps):
     def group_sums(self, groups: Array, values: Array | None, n_groups: int) -> Array:
         return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
 
-    def sparse_product(self, a: Sparse, b: Sparse, rows: slice) -> tuple[Array, Array, Array]:
-        found = (_as_scipy(a)[rows] @ _as_scipy(b)).tocoo()
-        return found.row, found.col, found.data
+    def _product(self, a: Sparse, b: Sparse) -> tuple[Array, Array]:
+        found = (_as_scipy(a) @ _as_scipy(b)).tocsc().tocsr().tocoo()  # Transposing sorts rows.
+        return found.row.astype(np.int64) << 32 | found.col, found.data
 
     def batch_scores(self, left: Array, right: Array, rows: Array, columns: Array) -> Array:
         return np.einsum("ij,ij->i", left.take(rows, 0), right.take(columns, 0)).astype(float)
@@ -29,6 +29,20 @@ class CompiledGraphOps(PlainGraphOps):
         first = matrix.shape[0] * bipartite
         n_nodes = first + matrix.shape[1]
         return lowest_roots(matrix.offsets, matrix.columns, first, n_nodes, symmetric)
+
+    def largest_in_product(
+        self, a: Sparse, b: Sparse, k: int, excluded: Sparse
+    ) -> tuple[Array, Array]:
+        from grdpg_gpu.backends.cpu.compiled.sparse_products import largest_in_product
+
+        found = np.empty((a.shape[0], k), np.int32), np.empty((a.shape[0], k), np.float32)
+        largest_in_product(*_arrays(a, b), b.shape[1], excluded.offsets, excluded.columns, *found)
+        return found
+
+    def product_entries(self, a: Sparse, b: Sparse, rows: Array, columns: Array) -> Array:
+        from grdpg_gpu.backends.cpu.compiled.sparse_products import product_entries
+
+        return product_entries(*_arrays(a, b), b.shape[1], rows, columns)
 
     def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
         from grdpg_gpu.backends.cpu.compiled.common_neighbors import shared_sums
@@ -47,3 +61,7 @@ def _as_scipy(matrix: Sparse) -> Any:
     from scipy.sparse import csr_array
 
     return csr_array((matrix.values, matrix.columns, matrix.offsets), matrix.shape)
+
+
+def _arrays(*matrices: Sparse) -> list[Any]:
+    return [(matrix.offsets, matrix.columns, matrix.values) for matrix in matrices]

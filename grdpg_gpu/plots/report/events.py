@@ -12,7 +12,8 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.plots.report.descriptions import percent
 from grdpg_gpu.plots.report.markup import Html, aside, names, section, table, tag
-from grdpg_gpu.prediction.links import Links, links
+from grdpg_gpu.prediction.links import links
+from grdpg_gpu.prediction.task import Links
 
 _N_ROWS = 15
 _N_TARGETS = 3

@@ -1,4 +1,4 @@
-"""A graph's pairs in order of first appearance: what links and anomalies learn from."""
+"""A graph's pairs in order of first appearance: what links learns from."""
 
 from __future__ import annotations
 
@@ -9,19 +9,15 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu.backends.choice import get_backend
-from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.dimension import choose_dimension
-from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.graph.pair_set import PairSet
+from grdpg_gpu.graph.lookup import names_at
 from grdpg_gpu.readers.options import Time
 from grdpg_gpu.readers.periods import split_share, time_in
-
-_ROUGH = 1e-2  # Scores are noisier than this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,43 +109,23 @@ class History:
         return time
 
     @cached_property
-    def arcs(self) -> tuple[Array, Array, Array]:
-        """Rows, columns and times, with an undirected pair in both directions."""
-        if not self.symmetric:
-            return self.rows, self.columns, self.times
-        ends = self.backend.xp.stack([self.rows, self.columns], axis=1)
-        return ends.ravel(), ends[:, ::-1].ravel(), self.times.repeat(2)
-
-    @cached_property
     def graph(self) -> Graph:
         """Unweighted, with numbered nodes."""
         right = np.arange(self.shape[1]) if self.origin.bipartite else None
         edges = self.rows, self.columns, None, np.arange(self.shape[0]), right
         return Graph.from_indices(*edges, directed=self.origin.directed, backend=self.backend)
 
-    @cached_property
-    def taken(self) -> PairSet:
-        """The pairs that cannot be new: the edges, and each node with itself."""
-        xp = self.backend.xp
-        loops = xp.arange(0 if self.origin.bipartite else self.shape[0])
-        rows, columns = (xp.concatenate([ends, loops]) for ends in self.arcs[:2])
-        return PairSet.of(self.backend, rows, columns, self.shape)
-
-    @cached_property
-    def replies(self) -> PairSet:
-        """The reverse of each pair of a directed graph."""
-        return PairSet.of(self.backend, self.columns, self.rows, self.shape)
-
     def degrees(self, side: int, memory: float | None = None) -> Array:
         """Count each row's (0) or column's (1) pairs.
 
         With ``memory``, a pair's count falls by e each time that share of all pairs follows it.
         """
-        times, weights = self.arcs[2], None
+        times, weights = self.times, None
         if memory is not None and self.timed and len(times):
             ages = 1 - times.searchsorted(times, "right") / len(times)
             weights = self.backend.xp.exp(-ages / memory)
-        return self.backend.graphs.group_sums(self.arcs[side], weights, self.shape[side])
+        ends = (self.rows, self.columns) if self.symmetric else [(self.rows, self.columns)[side]]
+        return sum(self.backend.graphs.group_sums(end, weights, self.shape[side]) for end in ends)
 
     @cached_property
     def seen(self) -> tuple[Array, Array]:
@@ -158,27 +134,23 @@ class History:
         return (rows, columns) if self.origin.bipartite else (rows | columns, rows | columns)
 
     @cached_property
-    def roles(self) -> tuple[Array, Array]:
-        """Which rows can be sources and which columns targets.
+    def two_mode(self) -> bool:
+        """Whether the graph is bipartite, by name or because no node both sends and receives."""
+        if self.origin.directed:
+            return not (self.degrees(0) * self.degrees(1)).any()
+        return self.origin.bipartite
 
-        Any can, unless no node is both: then the graph is bipartite in all but name.
-        """
-        sends, receives = self.degrees(0) > 0, self.degrees(1) > 0
-        if self.origin.directed and not (sends & receives).any():
-            return sends, receives
-        return self.backend.xp.ones_like(sends), self.backend.xp.ones_like(receives)
+    @cached_property
+    def roles(self) -> tuple[Array, Array]:
+        """Which rows can be sources and which columns targets."""
+        if self.origin.directed and self.two_mode:
+            return self.degrees(0) > 0, self.degrees(1) > 0
+        return self.backend.xp.ones(self.shape[0], bool), self.backend.xp.ones(self.shape[1], bool)
 
     @cached_property
     def dimension(self) -> int:
         """How many dimensions stand out of the noise."""
         return choose_dimension(self.graph, "noise-edge", seed=self.seed)
-
-    def embedded(self, n_components: int) -> tuple[Array, Array, np.ndarray]:
-        """Left and right factors of the regularized embedding, and its eigenvalues."""
-        count = min(n_components, *self.shape)
-        options: Any = {"tol": _ROUGH, "backend": self.backend, "random_state": self.seed}
-        found = embed(self.graph, count, matrix="regularized", **options)
-        return *factors(found), on_host(found.eigenvalues)
 
     def output(self, array: Array) -> Array:
         """Hand numbers over on the GPU if the input was there, and otherwise as NumPy."""
@@ -187,10 +159,8 @@ class History:
 
     def named(self, side: int, nodes: Array) -> Array:
         """The names of some rows (0) or columns (1), as results hold them."""
-        names = self.names[side]
-        if getattr(self.origin, "on_device", False) and names.dtype.kind in "biuf":
-            return self.backend.asarray(names)[nodes]
-        return on_host(names)[self.backend.to_host(nodes.astype(np.int32))]
+        on_device = getattr(self.origin, "on_device", False)
+        return names_at(self.backend, self.names[side], nodes, on_device=on_device)
 
 
 def _shuffled_pairs(graph: Graph, seed: int) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""Embeddings for machine learning: features, covariates, and the search for similar nodes."""

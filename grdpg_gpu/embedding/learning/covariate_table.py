@@ -1,0 +1,145 @@
+"""Tables about nodes, as a sparse matrix with a row for each node of a graph."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from grdpg_gpu.backends.interchange import on_host
+from grdpg_gpu.embedding.learning.nodes import is_table, keyed_columns
+from grdpg_gpu.errors import InputError
+from grdpg_gpu.graph import arrow
+from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.lookup import locate
+
+_BLANKS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "\\N"]
+
+
+def read_covariates(covariates: Any, graph: Graph) -> tuple[Graph, tuple[str, ...]]:
+    """Numbers are standardised, categories become indicators, and words get tf-idf weights.
+
+    ``covariates`` is a table or its path, a matrix in the order of the graph's nodes, or a pair of
+    names and such a matrix. A node that it lacks has the mean of each number, and no category.
+    """
+    n = graph.n_nodes
+    if isinstance(covariates, tuple) and len(covariates) == 2:
+        matrix = _of_matrix(covariates[1], len(covariates[0]), "name")
+        rows = _rows_of(graph, covariates[0])
+        if len(np.unique(rows[rows >= 0])) < (rows >= 0).sum():
+            raise InputError("A name is given twice for the rows of the covariates.")
+    elif hasattr(covariates, "shape") and not is_table(covariates):
+        matrix, rows = _of_matrix(covariates, n, "node of the graph"), np.arange(n)
+    else:
+        matrix, rows = _of_table(covariates, graph)
+    known = np.flatnonzero(rows >= 0)
+    placed = sparse.csr_array((np.ones(len(known)), (rows[known], known)), (n, len(rows))) @ matrix
+    notes = (f"Nodes without covariates: {n - len(known):,}.",) * (len(known) < n)
+    return Graph.from_matrix(
+        placed.astype(np.float32), bipartite=True, backend=graph.backend
+    ), notes
+
+
+def _rows_of(graph: Graph, names: Any) -> np.ndarray:
+    rows = locate(graph.nodes, names)
+    if not (rows >= 0).any():
+        raise InputError(
+            "No name in the covariates is a node of the graph. Put the names in a column headed "
+            "'node', spelled as the edges spell them."
+        )
+    return rows
+
+
+def _of_matrix(matrix: Any, n_rows: int, each: str) -> sparse.csr_array:
+    matrix = on_host(matrix)
+    matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+    if matrix.ndim not in (1, 2) or matrix.shape[0] != n_rows or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"A matrix of covariates needs a row of numbers for each {each}, {n_rows:,} in all, "
+            f"not shape {matrix.shape} of {matrix.dtype}. Or give a table with a column 'node'."
+        )
+    if sparse.issparse(matrix):
+        return _tf_idf(sparse.csr_array(matrix.reshape(n_rows, -1), dtype=np.float64, copy=True))
+    return _standardized(matrix.reshape(n_rows, -1))
+
+
+def _of_table(table: Any, graph: Graph) -> tuple[sparse.csr_array, np.ndarray]:
+    """A row for each node that the table has, and which node that is."""
+    names, columns = keyed_columns(table, graph.n_nodes)
+    if not columns:
+        raise InputError("The covariates have no column but the names.")
+    rows = _rows_of(graph, names)
+    known = arrow.to_arrow(np.flatnonzero(rows >= 0))
+    columns = {heading: cells.take(known) for heading, cells in columns.items()}
+    nodes, rows = np.unique(rows[rows >= 0], return_inverse=True)
+    if len(nodes) < len(rows):
+        return _of_words(rows, columns, len(nodes)), nodes
+    return sparse.hstack(list(_of_columns(rows, columns, len(nodes))), format="csr"), nodes
+
+
+def _of_columns(
+    rows: np.ndarray, columns: dict[str, pa.Array], n: int
+) -> Iterator[sparse.csr_array]:
+    for cells in columns.values():
+        if (numbers := _numbers(cells)) is None:
+            yield _indicators(rows, cells, np.ones(len(rows)), n)
+        else:
+            column = np.full((n, 1), np.nan)
+            column[rows, 0] = numbers
+            yield _standardized(column)
+
+
+def _of_words(rows: np.ndarray, columns: dict[str, pa.Array], n: int) -> sparse.csr_array:
+    words, *others = columns.values()
+    counts = _numbers(others[0]) if others else np.ones(len(rows))
+    if len(others) > 1 or counts is None:
+        raise InputError(
+            f"A node has several rows of covariates, with the columns {', '.join(columns)}. Give "
+            "one row for each node, or rows of node, word and perhaps a count."
+        )
+    return _tf_idf(_indicators(rows, words, counts, n))
+
+
+def _numbers(cells: pa.Array) -> np.ndarray | None:
+    """With NaN where a cell is missing. None if these are categories."""
+    if pa.types.is_dictionary(cells.type):
+        return None
+    if pa.types.is_temporal(cells.type):
+        cells = cells.view(pa.int64() if cells.type.bit_width == 64 else pa.int32())
+    elif not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+        cells = pc.utf8_trim_whitespace(cells.cast(arrow.TEXT))
+        cells = pc.if_else(pc.is_in(cells, arrow.from_texts(_BLANKS)), None, cells)
+    try:
+        return arrow.to_numpy(cells.cast(pa.float64(), safe=False).fill_null(np.nan))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _indicators(rows: np.ndarray, cells: pa.Array, values: np.ndarray, n: int) -> sparse.csr_array:
+    coded = cells.cast(arrow.TEXT).fill_null("").dictionary_encode()
+    return sparse.csr_array(
+        (values, (rows, arrow.to_numpy(coded.indices))), (n, len(coded.dictionary))
+    )
+
+
+def _standardized(numbers: np.ndarray) -> sparse.csr_array:
+    """NaN stands for a missing value, and becomes the mean."""
+    _check_finite(np.isinf(numbers))
+    numbers = np.ma.masked_invalid(numbers.astype(np.float64))
+    centered = numbers - numbers.mean(axis=0)
+    spreads = np.where(np.ma.ptp(numbers, axis=0) > 0, centered.std(axis=0), np.inf)
+    return sparse.csr_array((centered / spreads).filled(0))
+
+
+def _tf_idf(counts: sparse.csr_array) -> sparse.csr_array:
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    _check_finite(~np.isfinite(counts.data))
+    return sparse.csr_array(TfidfTransformer().fit_transform(counts))
+
+
+def _check_finite(faults: np.ndarray) -> None:
+    if faults.any():
+        raise InputError(f"Covariates must be finite, and {faults.sum():,} of these are not.")
