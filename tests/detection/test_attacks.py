@@ -76,6 +76,14 @@ def test_an_attack_on_the_scored_day_leaves_the_others_as_they_were(detector, at
     assert_allclose(log_p_of(dirty, others), log_p_of(clean, others), atol=0.05)
 
 
+def test_names_that_only_the_scored_day_has_do_not_thin_the_calibration():
+    clean, dirty = (
+        gg.anomalies(days(0, 23, *x), 22 * DAY, model="popularity")
+        for x in ([], [flood(22, 30_000)])
+    )
+    assert_allclose(log_p_of(dirty, clean.sources), clean.log_p_values, atol=0.05)
+
+
 def burst(day, count):
     return *busiest_pair(), at(day, 10 * count)
 

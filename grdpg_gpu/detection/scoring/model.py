@@ -120,19 +120,21 @@ class Model:
         )
 
     def _replay(self) -> list[_HeldOut]:
-        n_periods, settings = len(self.activity.periods), self.settings
+        n_periods, settings, baselines = len(self.activity.periods), self.settings, self.baselines
         is_needed = settings.calibrates or settings.tests_volume or not settings.is_plain
         n_held_out = min(n_periods // 2, _MOST_HELD_OUT) * is_needed
-        strides = [size * n_held_out // _MOST_MEASURED + 1 for size in self.activity.shape]
-        held_out = []
-        for step, seen in enumerate(self.baselines.replay(self.activity)):
-            if step >= n_periods - n_held_out:
-                directed = self.activity.directed
-                measured = measure(self.baselines, seen, directed=directed, stride=strides[0])
-                _, found = _target_excesses(self.baselines, seen, strides[1])
-                clean = without_attacks(self.backend, measured)
-                start = self.activity.start_of(self.activity.periods[step].number)
-                held_out.append(_HeldOut(step, start, clean, _least(found, *found)))
+        held_out: list[_HeldOut] = []
+        for step, seen in enumerate(baselines.replay(self.activity)):
+            if step < n_periods - n_held_out:
+                continue
+            if not held_out:  # Hosts that a scan or a flood brought in are not known.
+                known = (int((hosts.n_periods > 0).sum()) for hosts in baselines.hosts)
+                strides = [count * n_held_out // _MOST_MEASURED + 1 for count in known]
+            measured = measure(baselines, seen, directed=self.activity.directed, stride=strides[0])
+            _, found = _target_excesses(baselines, seen, strides[1])
+            start = self.activity.start_of(self.activity.periods[step].number)
+            clean = without_attacks(self.backend, measured)
+            held_out.append(_HeldOut(step, start, clean, _least(found, *found)))
         return held_out
 
     def _all_rates(self, steps: list[int]) -> list[EdgeRates]:
