@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from grdpg_gpu.clustering.clusters import Clustering as Clustering
     from grdpg_gpu.clustering.clusters import cluster as cluster
+    from grdpg_gpu.clustering.result import Clustering as Clustering
     from grdpg_gpu.detection.anomalies import anomalies as anomalies
     from grdpg_gpu.detection.backtest import Backtest as Backtest
     from grdpg_gpu.detection.backtest import backtest as backtest
@@ -72,7 +72,8 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
-    "clustering.clusters": "Clustering cluster",
+    "clustering.clusters": "cluster",
+    "clustering.result": "Clustering",
     "detection.anomalies": "anomalies",
     "detection.backtest": "Backtest backtest",
     "detection.detector": "Detector",

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score as agreement
 
-__all__ = ["agreement", "blobs", "block_graph"]
+__all__ = ["agreement", "blobs", "block_graph", "many_blocks"]
 
 
 def blobs(sizes, d, seed=0):
@@ -27,3 +27,12 @@ def block_graph(sizes, rates, degree, *, directed=False, right_sizes=None, seed=
         np.fill_diagonal(edges, False)
         edges = edges if directed else np.triu(edges) | np.triu(edges).T
     return csr_array(edges.astype(float)), labels
+
+
+def many_blocks(k, size, degree, partner=lambda a, random: a, *, noise=0.2, seed=0):
+    """The ends of edges that go from block a to ``partner(a)`` or else anywhere; and labels."""
+    random, n = np.random.default_rng(seed), k * size
+    sources, anywhere = random.integers(n, size=(2, n * degree // 2))
+    planted = partner(sources // size, random) % k * size + anywhere % size
+    targets = np.where(random.random(len(sources)) < noise, anywhere, planted)
+    return sources, targets, np.arange(n) // size

@@ -5,14 +5,39 @@ and no sum depends on the order of atomic additions. ``cpu/graphs.py`` has quick
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, Backend, Sparse
 
 _HOOKED_AT_ONCE = 1 << 24
+
+QUANTUM = 2.0**-10
+"""Sums of multiples of this are exact in any order, so every backend gives them the same bits."""
+
+
+class Cells(NamedTuple):
+    """The entries of a sparse table, by row. Within a row they are in no order."""
+
+    rows: Array
+    columns: Array
+    sums: Array  # float64
+
+    def select(self, kept: Array) -> "Cells":
+        return Cells(self.rows[kept], self.columns[kept], self.sums[kept])
+
+
+class BlockScores(NamedTuple):
+    """A node's score for block a: ``Σ weight·bonuses[neighbour's block, a]``, over its edges,
+    ``− degree·costs[a] + priors[a]``."""
+
+    bonuses: Sparse  # (K, K), with positive float64 values
+    costs: Array  # (K,) float64
+    priors: Array  # (K,) float64
+    parents: Array  # (K,) int32: a node moves only between blocks with one parent
 
 
 class GraphOps:
@@ -136,6 +161,69 @@ class GraphOps:
         rates = (xp.maximum(tile, 0) + activity[:, None] * appeal) * (tile > -np.inf)
         under = ((rates * (rates < limit[:, None])) @ weights for limit in limits)
         return xp.stack([*under, rates @ weights])
+
+    def contract(
+        self, matrix: Sparse, row_labels: Array, column_labels: Array, shape: tuple[int, int]
+    ) -> Cells:
+        """Sum the entries by the int32 labels of their row and column. Rows of −1 are left out."""
+        xp, parts = self.backend.xp, []
+        for rows, part in self._batches(matrix, xp.flatnonzero(row_labels >= 0)):
+            labels = row_labels[rows][part.rows(xp)], column_labels[part.columns]
+            parts.append(self.sum_cells(Cells(*labels, part.values), shape))
+        if len(parts) == 1:
+            return parts[0]
+        return self.sum_cells(Cells(*map(xp.concatenate, zip(*parts, strict=True))), shape)
+
+    def sum_cells(self, cells: Cells, shape: tuple[int, int]) -> Cells:
+        """Add up the cells that share a place."""
+        xp = self.backend.xp
+        keys = cells.rows.astype(np.int64) * shape[1] + cells.columns
+        if shape[0] * shape[1] <= 8 * len(keys):
+            table = self.group_sums(keys, cells.sums, shape[0] * shape[1])
+            keys = xp.flatnonzero(table)
+            sums = table[keys]
+        else:
+            keys, places = xp.unique(keys, return_inverse=True)
+            sums = self.group_sums(places, cells.sums, len(keys))
+        return Cells((keys // shape[1]).astype(np.int32), (keys % shape[1]).astype(np.int32), sums)
+
+    def likeliest_blocks(
+        self, matrix: Sparse, labels: Array, nodes: Array, scores: BlockScores
+    ) -> Array:
+        """The best block for each of ``nodes``, among its own and those that give it a bonus.
+
+        Of equals it takes its own, and otherwise the lowest.
+        """
+        xp, k = self.backend.xp, len(scores.costs)
+        found = []
+        for rows, part in self._batches(matrix, nodes):
+            own, degrees = labels[rows], self.group_sums(part.rows(xp), part.values, len(rows))
+            seen = Sparse(part.offsets, labels[part.columns], part.values, (len(rows), k))
+            keys, bonuses = self._product(seen, scores.bonuses)
+            owners, blocks = keys >> 32, keys.astype(np.int32)
+            values = bonuses - degrees[owners] * scores.costs[blocks] + scores.priors[blocks]
+            best = scores.priors[own] - degrees * scores.costs[own]
+            staying = xp.flatnonzero(blocks == own[owners])
+            best[owners[staying]] = values[staying]
+            allowed = scores.parents[blocks] == scores.parents[own][owners]
+            better = xp.flatnonzero(allowed & (values > best[owners]))
+            owners, blocks, values = owners[better], blocks[better], values[better]
+            xp.maximum.at(best, owners, values)
+            own[owners] = k
+            xp.minimum.at(own, owners, xp.where(values == best[owners], blocks, k).astype(np.int32))
+            found.append(own)
+        return xp.concatenate(found)
+
+    def _batches(self, matrix: Sparse, rows: Array) -> Iterator[tuple[Array, Sparse]]:
+        """Some of ``rows`` at a time, and their part of the matrix with float64 values."""
+        xp = self.backend.xp
+        sizes = matrix.offsets[rows + 1] - matrix.offsets[rows]
+        batches = xp.cumsum(sizes, dtype=np.int64) // self.backend.batch_size
+        cuts = (xp.flatnonzero(xp.diff(batches)) + 1).tolist() if len(rows) > 1 else []
+        for start, stop in pairwise([0, *cuts, len(rows)]):
+            part = rows_of(xp, matrix, rows[start:stop])
+            values = xp.ones(part.n_entries) if part.values is None else part.values
+            yield rows[start:stop], replace(part, values=values.astype(np.float64))
 
 
 def join_components(xp: Any, roots: Array, sources: Array, targets: Array) -> Array:

@@ -1,8 +1,7 @@
 """Clusters of nodes, from a graph or an embedding."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.cuml_kmeans import cuml_labels, kmeans_class
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
-from grdpg_gpu.clustering.candidates import best_candidate, first_spectrum, power_transformed
 from grdpg_gpu.clustering.labelling import (
     Labeller,
     Labelling,
@@ -24,12 +22,14 @@ from grdpg_gpu.clustering.labelling import (
     renumbered,
     resolved_points,
 )
-from grdpg_gpu.clustering.refinement import BlockModel
-from grdpg_gpu.embedding.dimension import MAX_DIMENSION
+from grdpg_gpu.clustering.refinement import refined
+from grdpg_gpu.clustering.result import Clustering, Origin, as_clustering
+from grdpg_gpu.clustering.selection import select_clusters
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal_matrix
 from grdpg_gpu.embedding.embed import as_embedding, embed
+from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
-from grdpg_gpu.embedding.spectrum import Spectrum
-from grdpg_gpu.embedding.tables import Columns, Tabular, node_columns, numbered
+from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_count, checked_seed
 from grdpg_gpu.geometry.canonical import frame_of
@@ -41,52 +41,6 @@ from grdpg_gpu.solvers.mixture import fit_mixture
 
 METHODS = ("auto", "kmeans", "gmm")
 MAX_CLUSTERS = 4096
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Clustering(Tabular):
-    """A cluster for each of ``nodes``, numbered from 0 by falling size."""
-
-    labels: Array
-    """int32; −1 for a node that the embedding does not reach."""
-    nodes: Array
-    right_labels: Array | None
-    """Of a bipartite graph's targets. Clusters of one number on the two sides go together."""
-    right_nodes: Array | None
-    n_clusters: int
-    probabilities: Array | None
-    """(n, n_clusters) posterior probabilities of ``nodes``, from the method ``"gmm"``."""
-    right_probabilities: Array | None
-    method: str
-    backend: str
-    n_from_neighbors: int
-    """How many nodes had a row under the solver's error, and took their neighbours' cluster."""
-    n_unassigned: int
-    """How many nodes are labelled −1."""
-    notes: tuple[str, ...]
-    _embedding: Embedding | Callable[[], Embedding] = field(kw_only=True)
-
-    @cached_property
-    def embedding(self) -> Embedding:
-        """The embedding that was clustered or, by default, the first candidate's."""
-        return self._embedding if isinstance(self._embedding, Embedding) else self._embedding()
-
-    def __repr__(self) -> str:
-        n_nodes = len(self.labels) + (0 if self.right_labels is None else len(self.right_labels))
-        return (
-            f"<Clustering: {n_nodes:,} nodes in {self.n_clusters:,} clusters, "
-            f"by {self.method}, on {self.backend}>"
-        )
-
-    def table_columns(self) -> Columns:
-        left, right = (
-            {"cluster": labels} | ({} if shares is None else numbered("p", shares, first=0))
-            for labels, shares in [
-                (self.labels, self.probabilities),
-                (self.right_labels, self.right_probabilities),
-            ]
-        )
-        return node_columns(self.nodes, self.right_nodes, left, right)
 
 
 @collective
@@ -108,13 +62,14 @@ def cluster(
     Parameters
     ----------
     graph
-        Anything that ``embed`` takes, or an ``Embedding``, which is then the one clustered. A saved
-        one has no edges, so its clusters are not refined, and its shortest rows are labelled −1.
+        Anything that ``embed`` takes, or an ``Embedding``. A default one that has its edges
+        stands for its graph; any other is the one clustered. A saved one has no edges, so
+        its clusters are not refined, and its shortest rows are labelled −1.
     n_clusters
         K; chosen from the data if left out.
     method
-        ``"auto"`` runs k-means on the directions of the rows of regularized embeddings, and
-        refines the result on the graph. ``"kmeans"`` is plain k-means on the positions, and
+        ``"auto"`` takes the blocks of a block model if one fits the graph, and else the best of a
+        few spectral candidates. ``"kmeans"`` is plain k-means on the positions, and
         ``"gmm"`` a Gaussian mixture with full covariances.
     n_components, matrix
         The embedding to cluster. By default ``"kmeans"`` and ``"gmm"`` take K dimensions of the
@@ -156,21 +111,15 @@ def cluster(
             f"Cannot make {k:,} clusters of {graph.adjacency_shape[0]:,} nodes. Ask for fewer."
         )
 
-    notes: list[str] = []
     labeller = partial(_kmeans, graph, kmeans, seed)
-    with graph.backend.working("cluster the nodes", 16 * (k or 1) * graph.n_nodes):
-        if method == "auto" and not given and n_components is None and matrix is None:
-            graph, power = power_transformed(graph)
-            if power < 1:
-                notes.append(
-                    f"A few weights dominate, so all were raised to the power {power:.2g}."
-                )
-            first, k = first_spectrum(graph, k, seed)
-            found = best_candidate(graph, first, k, labeller, seed)
-            dtype = np.dtype(np.float32 if first.matrix == "regularized" else np.float64)
-            embedding: Any = partial(as_embedding, graph, first, True, dtype)
-            if graph.comm.size > 1:  # Later, the other processes would not be there to ask.
-                embedding = embedding()
+    need_bytes = 16 * min(k or 1, MAX_DIMENSION) * graph.n_nodes
+    with graph.backend.working("cluster the nodes", need_bytes):
+        if method == "auto" and given and _stands_for_its_graph(given):
+            k = k or (None if given.is_dimension_chosen else given.n_components)
+            found, origin, notes = _cluster_graph(graph, k, labeller, seed)
+            origin = origin._replace(embedding=given, is_embedding_solved=True)
+        elif method == "auto" and not given and n_components is None and matrix is None:
+            found, origin, notes = _cluster_graph(graph, k, labeller, seed)
         else:
             count = min(k, *graph.adjacency_shape) if k and n_components is None else n_components
             regularize = method == "auto" and not (given or graph.has_negative_weights)
@@ -178,17 +127,49 @@ def cluster(
             embedding = given or embed(
                 graph, count, matrix=matrix, backend=graph.backend, random_state=seed
             )
-            notes += [] if given else embedding.notes
-            sides = _embedding_points(graph, embedding)
+            if embedding.graph.weight_changes != graph.weight_changes:
+                graph = informative_weights(graph, seed=seed, only_if_hidden=True)
+            sides, notes = _embedding_points(graph, embedding), [] if given else [*embedding.notes]
             if method == "gmm":
                 found = _mixture(graph, sides, k, seed)
             else:
                 label = _refined if method == "auto" else label_points
                 found = label(graph, sides, k or embedding.n_components, labeller)
+            origin = Origin(graph, embedding)
         if n_clusters is None:
-            most = ", the most that is chosen: there may be more" * (found.k == MAX_DIMENSION)
+            is_capped = found.k == MAX_DIMENSION and not found.is_finest
+            most = ", the most that is chosen: there may be more" * is_capped
             notes.append(f"The data chose K = {found.k}{most}.")
-        return _result(graph, found, method, notes, embedding)
+        return as_clustering(found, origin, method, notes)
+
+
+def _stands_for_its_graph(embedding: Embedding) -> bool:
+    """Whether it has its edges, and was left to defaults that do not suit clustering."""
+    is_default = embedding.matrix == "adjacency" or (
+        embedding.is_dimension_chosen and embedding.matrix in ("normalized", "regularized")
+    )
+    is_plain = embedding.order == "magnitude" and not embedding.n_covariate_axes
+    return is_default and is_plain and isinstance(embedding.graph, Graph)
+
+
+def _cluster_graph(
+    as_given: Graph, k: int | None, labeller: Labeller, seed: int
+) -> tuple[Labelling, Origin, list[str]]:
+    if not as_given.n_edges:
+        raise InputError("The graph has no edges, so there is nothing to cluster.")
+    graph = informative_weights(as_given, seed=seed)
+    found, pairs = select_clusters(graph, as_given, k, labeller, seed)
+    embedding = partial(_default_embedding, graph, pairs, found.k, seed)
+    origin = Origin(graph, embedding, pairs is not None, found.is_finest, seed)
+    return found, origin, list(graph.notes[len(as_given.notes) :])
+
+
+def _default_embedding(graph: Graph, pairs: Spectrum | None, k: int, seed: int) -> Embedding:
+    matrix = signal_matrix(graph)
+    count = min(k, MAX_DIMENSION, *graph.adjacency.shape)
+    pairs = pairs or spectrum(graph, count, matrix=matrix, tol=1e-2, seed=seed)
+    dtype = np.dtype(np.float32 if matrix == "regularized" else np.float64)
+    return as_embedding(graph, pairs, True, dtype)
 
 
 def _check_options(method: str, kmeans: str) -> None:
@@ -247,9 +228,9 @@ def _refined(graph: Graph, sides: list[NodePoints], k: int, labeller: Labeller) 
     if len(sides[0].coordinates) > 1:  # On a line there are only two directions.
         sides = [onto_sphere(graph.backend, rows) for rows in sides]
     found = label_points(graph, sides, k, labeller)
-    if graph.has_negative_weights or not isinstance(graph, Graph):
+    if graph.has_negative_weights or not isinstance(graph, Graph) or k > MAX_DIMENSION:
         return found
-    return found._replace(labels=BlockModel(graph, k).refine(found.labels))
+    return found._replace(labels=refined(graph, found.labels, k))
 
 
 def _mixture(graph: Graph, sides: list[NodePoints], k: int | None, seed: int) -> Labelling:
@@ -282,41 +263,3 @@ def _mixture(graph: Graph, sides: list[NodePoints], k: int | None, seed: int) ->
         if len(kept := backend.xp.flatnonzero(rows.resolved)):
             probabilities[-1][kept] = posteriors.pop(0)[backend.asarray(np.argsort(number))].T
     return found._replace(probabilities=tuple(probabilities))
-
-
-def _result(
-    graph: Graph, found: Labelling, method: str, notes: list[str], embedding: Any
-) -> Clustering:
-    backend, k = graph.backend, found.k
-    counts = np.zeros(k + 1, np.int64)
-    for side in found.labels:
-        counts += backend.to_host(backend.xp.bincount(side + 1, minlength=k + 1))
-    if (n_filled := np.count_nonzero(counts[1:])) < k:
-        notes.append(f"Only {n_filled:,} of the {k:,} clusters have members.")
-    if found.n_from_neighbors:
-        notes.append(f"Nodes that took their neighbours' cluster: {found.n_from_neighbors:,}.")
-    if counts[0]:
-        remedy = " Cluster the graph itself to reach more." * (not isinstance(graph, Graph))
-        notes.append(
-            f"Nodes that the embedding does not reach, labelled -1: {counts[0]:,}.{remedy}"
-        )
-    order = np.argsort(-counts[1:], kind="stable")
-    labels = [graph.output(renumbered(backend, side, np.argsort(order))) for side in found.labels]
-    shares = [
-        graph.output(side.take(backend.asarray(order), axis=1)) for side in found.probabilities
-    ]
-    return Clustering(
-        labels=labels[0],
-        nodes=graph.nodes,
-        right_labels=labels[1] if graph.bipartite else None,
-        right_nodes=graph.right_nodes,
-        n_clusters=k,
-        probabilities=shares[0] if shares else None,
-        right_probabilities=shares[1] if shares and graph.bipartite else None,
-        method=method,
-        backend=backend.name,
-        n_from_neighbors=found.n_from_neighbors,
-        n_unassigned=int(counts[0]),
-        notes=tuple(notes),
-        _embedding=embedding,
-    )

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grdpg_gpu.backends.protocol import Array, Backend
-from grdpg_gpu.clustering.label_propagation import spread_labels
-from grdpg_gpu.clustering.refinement import BlockModel
+from grdpg_gpu.backends.communicator import SOLO, Communicator
+from grdpg_gpu.backends.graphs import entries_of
+from grdpg_gpu.backends.protocol import Array, Backend, Sparse
+from grdpg_gpu.clustering.block_table import block_table
 from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum
+from grdpg_gpu.graph.components import lowest_reached
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.solvers.kmeans import squared_lengths
 from grdpg_gpu.solvers.operators import Space
+
+_MOST_WAVES = 32
 
 type Labeller = Callable[[Array, int], Array]
 """Takes ``(d, n)`` coordinates and K to ``(n,)`` int32 labels."""
@@ -32,6 +36,9 @@ class Labelling(NamedTuple):
     k: int
     n_from_neighbors: int = 0
     probabilities: tuple[Array, ...] = ()  # for each side, from a mixture
+    is_light: bool = False  # whether it comes from a matrix with little or no regularization
+    is_final: bool = False  # whether it is so clear that no other candidate need be weighed
+    is_finest: bool = False  # whether its clusters are known to hold no others
 
 
 def resolved_points(graph: Graph, found: Spectrum, scales: np.ndarray) -> list[NodePoints]:
@@ -145,18 +152,56 @@ def from_neighbors(graph: Graph, labels: list[Array], k: int) -> Labelling:
     joined = graph.backend.xp.concatenate(labels)
     n_missing = int((joined < 0).sum())
     if n_missing:
-        spread_labels(graph.backend, graph.symmetrized().adjacency, joined, k, graph.comm)
+        propagate_labels(graph.backend, graph.symmetrized().adjacency, joined, k, graph.comm)
         n_missing -= int((joined < 0).sum())
-    n_left = len(labels[0])
-    return Labelling([joined[:n_left], joined[n_left:]][: len(labels)], k, n_missing)
+    return Labelling(by_side(graph, joined), k, n_missing)
+
+
+def by_side(graph: Graph, labels: Array) -> list[Array]:
+    n_sources = graph.adjacency.shape[0]
+    return [labels[:n_sources], labels[n_sources:]] if graph.bipartite else [labels]
+
+
+def propagate_labels(
+    backend: Backend, matrix: Sparse, labels: Array, k: int, comm: Communicator = SOLO
+) -> None:
+    """Give each node labelled −1 the commonest label among its neighbours, wave after wave.
+
+    ``matrix`` is symmetric. Nodes from which no label can be reached stay at −1. Each process
+    has its own rows of the matrix, and all the labels.
+    """
+    xp = backend.xp
+    unlabelled = xp.flatnonzero(labels < 0).astype(np.int32)
+    owners, entries = entries_of(xp, matrix.offsets, unlabelled)
+    voters = nodes = unlabelled[owners]
+    neighbours = matrix.columns[entries]
+    for wave in range(_MOST_WAVES + 1):
+        known = labels[neighbours] >= 0
+        if not comm.total(bool(known.any())):
+            return
+        if wave == _MOST_WAVES:
+            # A long tail would take a wave per node, so each piece that is left votes as one.
+            pieces = lowest_reached(backend, len(labels), nodes[~known], neighbours[~known], comm)
+            voters = pieces[nodes]
+        keys = voters[known].astype(np.int64) * k + labels[neighbours[known]]
+        keys = comm.concatenate(keys) if wave == _MOST_WAVES else keys
+        keys, votes = xp.unique(keys, return_counts=True)
+        tally = xp.zeros(len(labels), np.uint64)
+        xp.maximum.at(tally, keys // k, (votes * k + keys % k).astype(np.uint64))
+        won = tally[voters].astype(np.int64)
+        labels[nodes] = xp.where(won > 0, won % k, -1).astype(np.int32)
+        labels[:] = comm.combined(labels, "maximum")
+        waiting = xp.flatnonzero(won == 0)
+        voters = nodes = nodes[waiting]
+        neighbours = neighbours[waiting]
 
 
 def matching_sides(graph: Graph, labels: list[Array], k: int) -> np.ndarray:
     """For each cluster of a bipartite graph's targets, the cluster of sources that it goes with."""
     from scipy.optimize import linear_sum_assignment
 
-    table = BlockModel(graph.with_edges(), k).tables(labels)[0]
-    table /= np.sqrt(abs(np.outer(table.sum(axis=1), table.sum(axis=0))) + 1e-30)
+    table = block_table(graph.with_edges(), labels, k).toarray()
+    table /= np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0)) + 1e-30)
     return linear_sum_assignment(table.T, maximize=True)[1]
 
 

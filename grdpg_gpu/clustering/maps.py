@@ -8,8 +8,8 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.backends.tsne import max_points, tsne
-from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import node_labels
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
 

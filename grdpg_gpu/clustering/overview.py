@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from grdpg_gpu.backends.interchange import on_host
-from grdpg_gpu.clustering.clusters import Clustering
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, noise_edge, signal, signal_matrix
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import spectrum
@@ -15,6 +15,7 @@ from grdpg_gpu.graph.graph import Graph
 
 _TOL = 1e-3  # as the default clustering has it, so that the two count alike
 _N_IN_NOISE = 6
+_MOST_MIXED = 4096  # clusters
 _LARGE = 1_000_000  # entries, from which eigenvalues inside the noise take long to find
 
 
@@ -97,13 +98,15 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 
 def mixing(graph: Graph, clustering: Clustering) -> Mixing:
-    """Count the edges between clusters. Those of negative weight are left out."""
+    """Count the edges between the largest clusters. Those of negative weight are left out."""
     from scipy.sparse import csr_array
 
-    k, left = clustering.n_clusters, on_host(clustering.labels)
+    k, left = min(clustering.n_clusters, _MOST_MIXED), on_host(clustering.labels)
     right = on_host(clustering.right_labels) if graph.bipartite else left
     # Nodes in no cluster go to one more, which is dropped.
-    left, right = (np.where(side < 0, k, side).astype(np.int32) for side in (left, right))
+    left, right = (
+        np.where(side < 0, k, side.clip(max=k)).astype(np.int32) for side in (left, right)
+    )
     members = csr_array((np.ones(len(left)), (left, np.arange(len(left)))), (k + 1, len(left)))
     matrix, tables = graph.to_scipy(), []
     for cap in (np.sign, np.asarray)[: 1 + graph.weighted]:

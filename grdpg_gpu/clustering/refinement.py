@@ -1,8 +1,8 @@
-"""Improve and score clusters under a degree-corrected block model.
+"""Improve a few clusters under a degree-corrected block model, with soft memberships.
 
 A node of cluster a draws the cluster of each of its neighbours from row a of a table. A directed
 graph has one table for each direction, and a bipartite graph one for each side. Labels come as a
-list, with one array for each side. The public methods take and give them whole.
+list, with one array for each side. ``refined`` takes and gives them whole.
 """
 
 from functools import partial
@@ -28,7 +28,18 @@ class _View(NamedTuple):
     scale: Array | None
 
 
-class BlockModel:
+def refined(graph: Graph, labels: list[Array], k: int) -> list[Array]:
+    """Run damped mean-field EM. No cluster is emptied, and the label −1 stays.
+
+    The model cannot tell a directed graph's senders from its receivers, as the rows can. So there,
+    if it moves over a quarter of the nodes, it has found other clusters, and is undone.
+    """
+    found = _MeanField(graph, k).refine(labels)
+    is_overturned = graph.directed and 4 * int((found[0] != labels[0]).sum()) > graph.n_nodes
+    return labels if is_overturned else found
+
+
+class _MeanField:
     def __init__(self, graph: Graph, k: int) -> None:
         self._graph, self._k = graph, k
         last = int(graph.bipartite)
@@ -51,28 +62,8 @@ class BlockModel:
         )
         return graph.spaces[view.side].inner(members[view.side], out)
 
-    def tables(self, labels: list[Array]) -> list[np.ndarray]:
-        """Count the edges from each cluster to each, once for each view."""
-        members, backend = self._one_hot(self._own(labels)), self._graph.backend
-        return [
-            backend.to_host(self._count(view, members, backend.xp.empty_like(members[view.side])))
-            for view in self._views
-        ]
-
-    def log_likelihood(self, labels: list[Array]) -> float:
-        """How much likelier the edges are with these clusters than with degrees alone."""
-        total = 0.0
-        for table in self.tables(labels):
-            chance = np.outer(table.sum(axis=1), table.sum(axis=0)) / max(table.sum(), 1)
-            seen = table > 0
-            total += float(table[seen] @ np.log(table[seen] / chance[seen]))
-        return total
-
     def refine(self, labels: list[Array]) -> list[Array]:
-        """Run damped mean-field EM. No cluster is emptied, and the label −1 stays.
-
-        A round waits for the device once, to learn whether it was the last.
-        """
+        """A round waits for the device once, to learn whether it was the last."""
         backend, xp, k = self._graph.backend, self._graph.backend.xp, self._k
         comm, labels = self._graph.comm, self._own(labels)
         members = self._one_hot(labels)

@@ -14,7 +14,7 @@ from grdpg_gpu.embedding.matrices import GraphMatrix, graph_matrix
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.graph import Graph
-from grdpg_gpu.solvers.eigen.norm import estimate_norm
+from grdpg_gpu.solvers.eigen.norm import spectral_density
 from grdpg_gpu.solvers.eigen.singular import Gram
 
 RULES = ("noise-edge", "elbow", "cross-validation")
@@ -54,15 +54,29 @@ def choose_dimension(graph: Graph, rule: str, *, seed: int = 0) -> int:
 
 
 @_remembered
-def signal(graph: Graph, *, tol: float = _ROUGH, seed: int = 0) -> Spectrum:
+def signal(
+    graph: Graph, *, limit: int = MAX_DIMENSION, tol: float = _ROUGH, seed: int = 0
+) -> Spectrum:
     """The pairs of the regularized matrix (with negative weights, A) above the noise edge."""
-    matrix, limit = signal_matrix(graph), min(MAX_DIMENSION, *graph.adjacency.shape)
+    matrix, limit = signal_matrix(graph), min(limit, *graph.adjacency.shape)
     floor = _ABOVE_NOISE * noise_edge(graph, seed=seed)
     for count in (min(20, limit), limit):
         found = spectrum(graph, count, matrix=matrix, tol=tol, floor=floor, seed=seed)
         if len(found.values) < count or count == limit:
             break
     return found
+
+
+def count_signal(graph: Graph, *, seed: int = 0) -> float:
+    """Estimate how many values are above the noise edge, without finding them."""
+    sizes, counts = _density(graph_matrix(graph, signal_matrix(graph)), graph.symmetric, seed)
+    return float(counts[sizes > _ABOVE_NOISE * noise_edge(graph, seed=seed)].sum())
+
+
+def signal_strengths(graph: Graph, *, seed: int = 0) -> np.ndarray:
+    """The logarithms of a few leading values over the noise edge, but for that of the degrees."""
+    sizes = abs(signal(graph, limit=8, seed=seed).values)
+    return np.log(sizes[int(not graph.has_negative_weights) :] / noise_edge(graph, seed=seed))
 
 
 @_remembered
@@ -84,17 +98,21 @@ def noise_edge(graph: Graph, *, seed: int = 0) -> float:
             backend.xp.sign(signs, out=signs)
             values = signs if adjacency.values is None else signs * adjacency.values
             layout = replace(graph, adjacency=replace(adjacency, values=values)).layout
-            norms.append(_norm(replace(operator, layout=layout), graph.symmetric, seed))
+            sizes, _ = _density(replace(operator, layout=layout), graph.symmetric, seed)
+            norms.append(float(sizes.max()))
     return max(norms)
 
 
-def _norm(operator: GraphMatrix, symmetric: bool, seed: int) -> float:
+def _density(operator: GraphMatrix, symmetric: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sizes of eigenvalues or singular values, and about how many each stands for."""
     dtype, key = np.float64 if operator.needs_float64 else np.float32, stream_key(seed, 3)
     # By then a value 2% above the rest has grown out of its 1/√n of a random vector.
     n_steps = int(6 + 2.4 * np.log(operator.space.n))
     if symmetric:
-        return estimate_norm(operator, n_steps, dtype, key) * operator.unit
-    return estimate_norm(Gram(operator), n_steps // 2 + 2, dtype, key) ** 0.5 * operator.unit
+        values, counts = spectral_density(operator, n_steps, dtype, key)
+        return abs(values) * operator.unit, counts
+    values, counts = spectral_density(Gram(operator), n_steps // 2 + 2, dtype, key)
+    return abs(values) ** 0.5 * operator.unit, counts
 
 
 def signal_matrix(graph: Graph) -> str:

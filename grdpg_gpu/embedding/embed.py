@@ -10,6 +10,7 @@ from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION, choose_dimension, signal
 from grdpg_gpu.embedding.learning.covariates import assisted_matrix
+from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
@@ -47,7 +48,8 @@ def embed(
     graph
         A ``Graph``, a path, a matrix, a table of edges, or a NetworkX or igraph graph.
     n_components
-        The dimension d; chosen by the rule ``dimension`` if left out.
+        The dimension d; chosen by the rule ``dimension`` if left out. Then weights that hide
+        the structure are replaced by their ranks or by 1, and a note says so.
     matrix
         ``"adjacency"``, ``"normalized"``, ``"regularized"``, ``"laplacian"`` or
         ``"normalized-laplacian"``.
@@ -97,6 +99,8 @@ def embed(
     graph = as_share(graph, comm, backend=backend, directed=directed).on(backend)
     start = None
     if is_chosen := n_components is None:
+        as_given, graph = graph, informative_weights(graph, seed=seed, only_if_hidden=True)
+        notes += graph.notes[len(as_given.notes) :]
         start = signal(graph, seed=seed) if dimension == "noise-edge" else None
         n_components = choose_dimension(graph, dimension, seed=seed)
         notes.append(f"The {dimension} rule chose d = {n_components}.")
@@ -127,7 +131,8 @@ def embed(
         )
     scaled = not matrix.endswith("laplacian") if scaled is None else scaled
     embedding = as_embedding(graph, found, scaled, np.dtype(dtype), tuple(notes))
-    return replace(embedding, n_covariate_axes=len(assisted.weights) if assisted else 0)
+    n_axes = len(assisted.weights) if assisted else 0
+    return replace(embedding, n_covariate_axes=n_axes, is_dimension_chosen=is_chosen)
 
 
 def as_embedding(

@@ -7,6 +7,7 @@ import numpy as np
 
 from grdpg_gpu.backends.choice import is_on_device
 from grdpg_gpu.backends.protocol import Array, Sparse
+from grdpg_gpu.embedding.dimension import signal_strengths
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.graph.graph import Graph
@@ -101,6 +102,50 @@ def reweighted(graph: Graph, change: WeightChange) -> Graph:
         return _with_weights(graph, change.apply(xp, weights), change)
 
 
+def informative_weights(graph: Graph, *, seed: int = 0, only_if_hidden: bool = False) -> Graph:
+    """Keep the weights, or take their ranks or drop them: whichever shows the most structure.
+
+    ``only_if_hidden`` keeps them unless they hide a dimension, or half of what stands out.
+    """
+    if not (graph.weighted and graph.n_edges):
+        return graph
+    with graph.backend.working("judge the weights"):
+        is_signed = graph.has_negative_weights
+        signs = graph.backend.xp.sign(graph.adjacency.values) if is_signed else None
+        plain = _with_weights(graph, signs, WeightChange("power", (0.0,)))
+        shown = {plain: signal_strengths(plain, seed=seed)}
+        if not (is_dominated := _is_dominated(graph)):
+            own = signal_strengths(graph, seed=seed)
+            bar = (0.5 if only_if_hidden else 0.9) * shown[plain].sum()
+            if len(own) >= max(1, len(shown[plain])) and own.sum() >= bar:
+                return graph
+        if not is_signed:
+            ranks = reweighted(graph, _ranks_in_sample(graph))
+            shown[ranks] = signal_strengths(ranks, seed=seed)
+    best = max(shown, key=lambda other: shown[other].sum())
+    if len(shown[best]) or (is_dominated and not only_if_hidden):
+        return replace(
+            best, notes=(*best.notes[:-1], f"{best.notes[-1]} As given, they hide structure.")
+        )
+    return graph
+
+
+def _ranks_in_sample(graph: Graph) -> WeightChange:
+    """Ranks among a thousand of the weights, which takes no sort of them all."""
+    values = graph.adjacency.values[:: -(-graph.n_entries // 1000)].astype(np.float64)
+    sample = graph.backend.to_host(graph.comm.concatenate(values))
+    weights, counts = np.unique(sample, return_counts=True)
+    ranks = (np.cumsum(counts) - (counts - 1) / 2) / (len(sample) + 1)
+    return WeightChange("ranks", (*weights.tolist(), *ranks.tolist()))
+
+
+def _is_dominated(graph: Graph) -> bool:
+    """Whether the weights count as under half as many equal edges, and under 16 for each node."""
+    sizes = abs(graph.adjacency.values) / graph.layout.unit
+    total, squares = (graph.comm.total(float(x.sum(dtype=np.float64))) for x in (sizes, sizes**2))
+    return bool(total**2 < min(graph.n_entries / 2, 16 * graph.adjacency.shape[0]) * squares)
+
+
 def augment_diagonal(graph: Any) -> Graph:
     """Set each diagonal entry to the node's degree over n − 1, in place of any loop.
 
@@ -139,7 +184,9 @@ def augment_diagonal(graph: Any) -> Graph:
 
 def _with_weights(graph: Graph, values: Array, change: WeightChange) -> Graph:
     names = {"log": "log(1 + weight)", "ranks": "their ranks"}
-    name = names.get(change.kind) or f"their power of {change.parameters[0]:.2g}"
+    power = 0.0 if change.kind in names else change.parameters[0]
+    name = names.get(change.kind, f"their power of {power:.2g}" if power else "their signs")
+    name = "1" if values is None else name
     note = f"Replaced the weights by {name}."
     adjacency, changes = replace(graph.adjacency, values=values), (*graph.weight_changes, change)
     return replace(graph, adjacency=adjacency, weight_changes=changes, notes=(*graph.notes, note))

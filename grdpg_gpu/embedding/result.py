@@ -42,6 +42,8 @@ class Embedding(Tabular):
     """Whether τ was left to be the mean degree, of which a bipartite graph has two."""
     n_covariate_axes: int = 0
     """How many combinations of covariates were added to the matrix."""
+    is_dimension_chosen: bool = False
+    """Whether d was left to the data. A saved embedding does not remember."""
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields if "is_default_tau" in fields else migration.from_pickle(fields))

@@ -9,8 +9,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from grdpg_gpu.backends.interchange import on_host
-from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import Mixing, Scree, embedding_scree, graph_scree, mixing
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.plots.style import BLUE, GREY, ORANGE, axes_or_new, colors, legend, literal, short

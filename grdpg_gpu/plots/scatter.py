@@ -11,8 +11,8 @@ from matplotlib.patches import Polygon
 
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.clustering import maps
-from grdpg_gpu.clustering.clusters import Clustering
 from grdpg_gpu.clustering.overview import node_labels
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.plots.style import GREY, axes_or_new, colors, legend, short

@@ -9,6 +9,7 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.embed import embed
+from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.tables import Columns, Tabular, numbered
 from grdpg_gpu.errors import InputError
@@ -157,6 +158,9 @@ def _embedding(
     if graph.has_negative_weights:
         raise InputError("memberships does not cover negative weights. Ignore the weights.")
     notes = []
+    if not given:
+        as_given, graph = graph, informative_weights(graph, seed=seed, only_if_hidden=True)
+        notes += graph.notes[len(as_given.notes) :]
     if k is None:
         chosen = choose_dimension(graph.with_edges(), "noise-edge", seed=seed)
         k = min(chosen, MOST_BLOCKS)

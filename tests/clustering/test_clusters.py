@@ -7,7 +7,7 @@ from scipy.sparse import block_diag, csr_array, diags_array
 from sklearn.neighbors import kneighbors_graph
 
 from grdpg_gpu import BackendError, Graph, InputError, cluster, embed, load
-from grdpg_gpu.clustering import candidates
+from grdpg_gpu.clustering import candidates, selection
 from tests.planted import agreement, block_graph
 
 MIXED = [[12, 1, 1], [1, 1, 12], [1, 12, 1]]
@@ -66,8 +66,10 @@ def test_mixed_block_models_of_mean_degree_16(backend, seed):
 @pytest.mark.large
 @pytest.mark.parametrize("k", [4, None])
 def test_a_large_block_model_takes_one_solve(backend, monkeypatch, k):
-    monkeypatch.setattr(candidates, "_LARGE", 0)
-    monkeypatch.setattr(candidates, "_second", None)
+    monkeypatch.setattr(candidates, "LARGE", 0)
+    monkeypatch.setattr(selection, "LARGE", 0)
+    monkeypatch.setattr(candidates, "_n_light_vectors", None)
+    monkeypatch.setattr(selection, "BlockSearch", None)
     adjacency, truth = block_graph([400] * 4, 6 * np.eye(4) + 1, 16)
     found = cluster(joined([adjacency, clique(5), clique(6), path(9)]), k, backend=backend)
     assert agreement(found.labels[:1600], truth) > 0.95
@@ -111,8 +113,10 @@ def test_no_label_comes_from_rounding_noise(backend, method, size):
     found = cluster(graph, 2, method=method, backend=backend)
     assert set(found.labels[-9:]) == {-1}
     assert found.n_unassigned == 9
-    assert 80 <= found.n_from_neighbors <= 100
-    assert [note.split()[-1] for note in found.notes] == [f"{found.n_from_neighbors}.", "9."]
+    assert found.notes[-1].endswith("9.")
+    if method != "auto":  # whose lightly regularized candidate reaches along the tails
+        assert 80 <= found.n_from_neighbors <= 100
+        assert found.notes[0].endswith(f"{found.n_from_neighbors}.")
     for tail in (found.labels[n + 10 : n + 50], found.labels[n + 60 : n + 100]):
         assert len(set(tail)) == 1
     if method == "auto":
@@ -157,7 +161,7 @@ def test_a_few_huge_weights_do_not_hide_the_clusters(backend, spread):
     weights = np.triu(np.random.default_rng(0).lognormal(0, spread, (180, 180)))
     found = cluster(adjacency * (weights + weights.T), backend=backend)
     assert_array_equal(found.labels, truth)
-    assert "raised to the power" in found.notes[0]
+    assert "hide structure" in found.notes[0]
 
 
 def test_friends_and_enemies(backend):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from grdpg_gpu.clustering.label_propagation import spread_labels
+from grdpg_gpu.clustering.labelling import propagate_labels
 from grdpg_gpu.embedding.dimension import RULES
 from grdpg_gpu.embedding.matrices import MATRICES
 from grdpg_gpu.graph.components import component_roots
@@ -98,7 +98,8 @@ def test_tails_small_components_and_heavy_weights_match(directed, k):
     expected = gg.cluster(graph, k)
     found = on_ranks(5, lambda comm: gg.cluster(graph, k, comm=comm))[3]
     assert expected.n_unassigned == found.n_unassigned == 20
-    assert found.n_from_neighbors > 50 and found.notes[0] == expected.notes[0]
+    assert found.notes[0] == expected.notes[0]
+    assert found.n_from_neighbors > 50 or not k  # Left to choose, the tail is a cluster.
     assert agreement(found.labels, expected.labels) == 1
 
 
@@ -135,7 +136,7 @@ def test_components_and_long_paths_cross_processes(backend):
         labels = np.full(300, -1, np.int32)
         labels[order[[0, 100]]] = 0, 1
         labels = backend.asarray(labels)
-        spread_labels(backend, part.adjacency, labels, 2, part.comm)
+        propagate_labels(backend, part.adjacency, labels, 2, part.comm)
         return backend.to_host(labels), backend.to_host(component_roots(part))
 
     for labels, roots in on_ranks(3, lambda comm: spread(graph.shared(comm))):

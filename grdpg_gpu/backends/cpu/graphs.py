@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.graphs import GraphOps
+from grdpg_gpu.backends.graphs import BlockScores, Cells, GraphOps
 from grdpg_gpu.backends.protocol import Array, Sparse
 
 
@@ -55,6 +55,20 @@ class CompiledGraphOps(PlainGraphOps):
         from grdpg_gpu.backends.cpu.compiled.tails import tail_sums
 
         return tail_sums(tile, activity, appeal, weights, limits)
+
+    def contract(
+        self, matrix: Sparse, row_labels: Array, column_labels: Array, shape: tuple[int, int]
+    ) -> Cells:
+        from grdpg_gpu.backends.cpu.compiled.partitions import contract
+
+        return contract(matrix, row_labels, column_labels, shape)
+
+    def likeliest_blocks(
+        self, matrix: Sparse, labels: Array, nodes: Array, scores: BlockScores
+    ) -> Array:
+        from grdpg_gpu.backends.cpu.compiled.partitions import likeliest_blocks
+
+        return likeliest_blocks(matrix, labels, nodes, scores)
 
 
 def _as_scipy(matrix: Sparse) -> Any:

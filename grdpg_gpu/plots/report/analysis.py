@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 from grdpg_gpu.backends.protocol import Backend
-from grdpg_gpu.clustering.clusters import Clustering, cluster
+from grdpg_gpu.clustering.clusters import cluster
 from grdpg_gpu.clustering.overview import Scree, graph_scree
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.plots.report.markup import Html

@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 
 from grdpg_gpu import __version__
 from grdpg_gpu.clustering import maps, overview
-from grdpg_gpu.clustering.clusters import Clustering
+from grdpg_gpu.clustering.result import Clustering
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.embedding.tables import as_arrow, node_columns
 from grdpg_gpu.graph.graph import Graph
@@ -108,7 +108,7 @@ def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int
     if k == 1:
         whole = "The graph is not divided: there is one cluster. Ask for more with -k."
         return section("clusters", "Clusters", tag("p", whole), aside(*notes))
-    if k > n_signal < MAX_DIMENSION:
+    if k > n_signal < MAX_DIMENSION and not clustering.origin.is_finest:
         notes.append(
             f"The spectrum shows fewer than {k:,} clusters, so some may follow chance: even a "
             "random graph can be cut into clusters that seem to lean."
@@ -125,6 +125,8 @@ def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int
             rows.append([swatch, f"{len(members):,}", *facts, nodes.best_connected(members)])
     if k > _MOST_ROWS:
         notes.append(f"The table has the {_MOST_ROWS} largest clusters.")
+    if k > len(mixing.counts):
+        notes.append(f"The figures cover the {len(mixing.counts):,} largest.")
     headings = ["Cluster", "Nodes", "Habit", "Inside", "By chance", "Drawn to", "Best connected"]
     parts = [tag("p", habits.overall()), bullets(habits.sentences())]
     if k <= _MOST_PICTURED:

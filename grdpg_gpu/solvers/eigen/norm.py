@@ -15,6 +15,13 @@ _EXHAUSTED = 1e-5  # of a product's squared length: less than this is left when 
 
 def estimate_norm(operator: Operator, n_steps: int, dtype: type, key: int) -> float:
     """Return the largest Ritz value in size after ``n_steps`` products: never over the norm."""
+    return float(abs(spectral_density(operator, n_steps, dtype, key)[0]).max())
+
+
+def spectral_density(
+    operator: Operator, n_steps: int, dtype: type, key: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ritz values, and about how many eigenvalues each stands for (Gauss quadrature)."""
     space = operator.space
     pair = space.empty(2, dtype)
     space.fill_random(pair[:1], key)
@@ -35,4 +42,5 @@ def estimate_norm(operator: Operator, n_steps: int, dtype: type, key: int) -> fl
         space.backend.combine(np.array([[share]]), newer, older, subtract=True)
         lengths.append(math.sqrt(remaining))
     tridiagonal = np.diag(diagonal) + np.diag(lengths[1 : len(diagonal)], 1)
-    return float(abs(space.eigh(tridiagonal)[0]).max())
+    values, vectors = space.eigh(tridiagonal)
+    return values, space.n * vectors[0] ** 2

@@ -3,12 +3,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from grdpg_gpu import Graph
-from grdpg_gpu.clustering import label_propagation as reach
+from grdpg_gpu.clustering import labelling as reach
 
 
 def spread(backend, sources, targets, labels):
     labels = backend.asarray(np.array(labels, np.int32))
-    reach.spread_labels(
+    reach.propagate_labels(
         backend, Graph.from_edges(sources, targets, backend=backend).adjacency, labels, 3
     )
     return backend.to_host(labels)
