@@ -16,6 +16,7 @@ from grdpg_gpu.detection.scoring.settings import Settings
 from grdpg_gpu.detection.state.activity import Activity, Names
 from grdpg_gpu.detection.state.contacts import Contacts, marked
 from grdpg_gpu.graph import arrow
+from grdpg_gpu.parallel.threads import ordered_map
 from grdpg_gpu.statistics.p_values import BOUNDS, mid_p_bound
 
 
@@ -104,7 +105,10 @@ def in_order(
 ) -> tuple[Anomalies, np.ndarray]:
     """Take arrays by source, and the sources and raw log p-values of the ``tested`` edges."""
     n_new = np.bincount(edges.rows, minlength=len(log_p))
-    order = listed[np.lexsort((-n_new[listed], log_p[listed]))]
+    order = listed[np.argsort(log_p[listed])]
+    is_tied = np.diff(log_p[order], append=1) == 0  # Sorting on three keys is slow, so only these.
+    tied = order[is_tied := is_tied | np.roll(is_tied, 1)]
+    order[is_tied] = tied[np.lexsort((tied, -n_new[tied], log_p[tied]))]
     ranks, bounds = np.zeros(len(log_p), np.int64), None
     ranks[order] = np.arange(1, len(order) + 1)
     if settings.combiner in BOUNDS and not settings.randomized:
@@ -112,7 +116,7 @@ def in_order(
     # One key sorts by rank and then by p-value, to float32's precision.
     surprise = (-edges.log_p).astype(np.float32).clip(0).view(np.int32) & 0x7FFFFFFF
     by_rank = np.argsort((ranks[edges.rows] << 32) - surprise)
-    rows, columns, times, edge_log_p = (field[by_rank] for field in edges)
+    rows, columns, times, edge_log_p = ordered_map(lambda field: field[by_rank], edges)
     new_edges = NewEdges(ranks[rows], names[0][rows], names[1][columns], times, edge_log_p)
     result = Anomalies(
         names[0][order],

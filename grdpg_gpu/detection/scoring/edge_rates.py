@@ -98,6 +98,11 @@ class EdgeRates:
         return xp.stack([self.present, demand / xp.maximum(self.appeals[0], 1e-300)])
 
     @cached_property
+    def _by_target(self) -> Array:
+        """The tilts and the appeals as points, so that an edge finds all six in one place."""
+        return self.backend.asarray(self.backend.xp.vstack([self.tilts, self.appeals]).T)
+
+    @cached_property
     def discoveries(self) -> Array:
         """To how many targets each source was the first, after the first period."""
         xp, columns = self.backend.xp, self.known.columns
@@ -169,13 +174,14 @@ class EdgeRates:
         """(9, edges): what each weight multiplies in the rates of these new edges."""
         backend, xp = self.backend, self.backend.xp
         rows, columns = self._clipped(rows, 0), self._clipped(columns, 1)
-        tilts, appeals = self.tilts[:, columns], self.appeals[:, columns]
+        by_target = self._by_target.take(columns, 0).T
+        tilts, appeals = by_target[:2], by_target[2:]
         if self.gained is not None:  # An edge must not explain itself.
             others = 1 - 1 / xp.maximum(self.gained[columns], 1)
             tilts[-1] *= others
             appeals[-1] *= others
         scores = xp.maximum(backend.graphs.batch_scores(*self.factors, rows, columns), 0)
-        activity, unseen = self.activity[rows], ~self.present[columns]
+        activity, unseen = self.activity[rows], tilts[0] == 0
         replies = xp.zeros(len(rows), bool)
         if self.directed:
             replies = positions_in(backend, self.known.keys, pair_keys(columns, rows)) >= 0

@@ -14,6 +14,7 @@ from grdpg_gpu.detection.state.contacts import (
     Contacts,
     marked,
     pair_keys,
+    period_numbers,
     positions_in,
     run_starts,
     totals,
@@ -85,7 +86,7 @@ class Activity:
 
     def numbers_of(self, contacts: Contacts) -> Array:
         """The period in which each entry starts."""
-        return self.backend.xp.floor((contacts.first - self.origin) / self.period)
+        return period_numbers(self.backend.xp, contacts.first, self.period, self.origin)
 
     def contacts_in(self, period: Period) -> Contacts:
         times = self.start_of(period.number) + period.offsets.astype(np.float64)
@@ -99,7 +100,8 @@ class Activity:
         """
         backend, xp, keys = self.backend, self.backend.xp, contacts.keys
         order, numbers = keys.argsort(), self.numbers_of(contacts)
-        numbered, numbers, keys = distinct(backend, numbers).tolist(), numbers[order], keys[order]
+        numbered = distinct(backend, numbers[run_starts(xp, numbers)]).tolist()
+        numbers, keys = backend.map(lambda values: values[order], (numbers, keys))
         if self.periods:
             table = distinct(backend, xp.concatenate([self.keys, keys]))
             pairs, moved = (table.searchsorted(x).astype(np.int32) for x in (keys, self.keys))

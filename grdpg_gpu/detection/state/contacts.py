@@ -72,7 +72,9 @@ class Contacts(NamedTuple):
     def spread(self, backend: Backend, period: float, origin: float) -> Self:
         """Cut each entry that spans periods, sharing its events among those that have any."""
         xp = backend.xp
-        starts, ends = (xp.floor((times - origin) / period) for times in (self.first, self.last))
+        if (self.first == self.last).all():
+            return self
+        starts, ends = (period_numbers(xp, x, period, origin) for x in (self.first, self.last))
         if (starts == ends).all():
             return self
         numbers = distinct(backend, xp.concatenate([starts, ends]))
@@ -91,8 +93,17 @@ class Contacts(NamedTuple):
         return parts._replace(counts=counts, failures=failures, first=first, last=last)
 
 
+def period_numbers(xp: Any, times: Array, period: float, origin: float) -> Array:
+    numbers = times - origin
+    numbers /= period
+    return xp.floor(numbers, out=numbers)
+
+
 def pair_keys(rows: Array, columns: Array) -> Array:
-    return rows.astype(np.int64) << 32 | columns
+    keys = rows.astype(np.int64)
+    keys <<= 32
+    keys |= columns
+    return keys
 
 
 def totals(backend: Backend, groups: Array, values: Array | None, n_groups: int) -> Array:
