@@ -124,10 +124,12 @@ def read_hosts_and_pairs(path: Path) -> list[tuple[str, ...]]:
     delimiter = next((mark for mark in "\t;," if any(mark in line for line in lines)), ",")
     cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [tuple(map(str.strip, row)) for row in cells if any(row)]
-    if rows and simplify(rows[0][0]) in _HOST_HEADINGS:  # Then other columns may hold remarks.
-        headings = list(map(simplify, rows.pop(0)))
-        used = [0, *(at for at, x in enumerate(headings) if x in USUAL_HEADINGS["target"])][:2]
-        rows = [tuple(row[at] for at in used if at < len(row)) for row in rows]
+    headed = (n for n, row in enumerate(rows[:10]) if _HOST_HEADINGS & {*map(simplify, row)})
+    if (top := next(headed, None)) is not None:  # Then other columns may hold remarks.
+        headings = list(map(simplify, rows[top]))
+        roles = _HOST_HEADINGS, USUAL_HEADINGS["target"]
+        used = [headings.index(x) for role in roles for x in sorted(role & {*headings})[:1]]
+        rows = [tuple(row[at] if at < len(row) else "" for at in used) for row in rows[top + 1 :]]
     if odd := [row for row in rows if not row[0] or any(row[2:])]:
         raise InputError(
             f"{files.describe(path)} has the line {delimiter.join(odd[0])[:80]!r}. Give a host, or "

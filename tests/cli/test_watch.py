@@ -57,7 +57,7 @@ def test_a_budget_is_for_the_whole_day(grdpg, learned):
     "text",
     [
         "# scanners\nC5\n",
-        "\ufeffsource;target;why\r\nC5;;the audit\r\n",
+        "\ufeffKnown hosts\r\nwhy;target;source\r\nthe audit;;C5\r\n",
         "C9\n" + "".join(f'C5, "X{i}"\n' for i in range(99)),
     ],
     ids=["hosts", "table", "pairs"],
