@@ -15,7 +15,6 @@ BENCHMARKS = {
     "equality": "the size and power of the two-graph test",
     "features": "features against ProNE and scikit-network, and clusters with covariates",
     "links": "link prediction on real logs, recommendations against GF-CF, and 3M nodes",
-    "events": "the speed of anomalies on a very long log",
     "detection": "the detector on real and planted attacks, its false alarms and its speed",
     "mpi": "memory, speed and traffic of several processes against one",
     "talk": "draw the simulation figures",

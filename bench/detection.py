@@ -15,15 +15,19 @@ import pyarrow as pa
 import pyarrow.csv as pv
 
 import grdpg_gpu as gg
-from bench.events import DATA, LOGS, OTHER_LOGS
+from bench.links import DATA, LOGS
 from grdpg_gpu.graph.events import Events, Records
 
 DAY = 86_400
 REACH = 8
-TIMED_LOGS = {
-    name: log for name, log in (LOGS | OTHER_LOGS).items() if name != "lanl-user-computer"
-}
+TIMED_LOGS = {name: log for name, log in LOGS.items() if name != "lanl-user-computer"}
 FLOWS = "temporal/lanl-flows-sample/flows.txt.bz2", {"format": "lanl-flows"}
+STREAMING = """
+import sys, pyarrow as pa, pyarrow.csv as pv
+kinds = {"f0": pa.int64(), "f3": pa.string(), "f4": pa.string()}
+for batch in pv.open_csv(sys.argv[1], pv.ReadOptions(autogenerate_column_names=True), None,
+                         pv.ConvertOptions(include_columns=list(kinds), column_types=kinds)): pass
+"""
 
 
 def real_attacks(data: Path) -> None:
@@ -132,19 +136,17 @@ def planted_intruders(data: Path, n_runs: int, first_seed: int, only: list[str] 
         print(f"| {name} | {n_hosts:,} | {top} | {cells} | {np.mean(alarms):.1%} |", flush=True)
 
     print("| log | sources | top | in the top | median rank | others under 0.01 |")
-    for sizes in ((400, 300, 4, 2), (2000, 1000, 10, 4), (8000, 6000, 30, 8)):
+    companies = (400, 300, 4, 2), (2000, 1000, 10, 4), (8000, 6000, 30, 8)
+    for sizes in companies if not only or "simulated" in only else ():
         ranks, alarms = [], []
-        for seed in range(
-            first_seed, first_seed + n_runs // sizes[3] * ("simulated" in (only or ["simulated"]))
-        ):
+        for seed in range(first_seed, first_seed + n_runs // sizes[3]):
             log = gg.sample_enterprise(
                 *sizes[:2], n_departments=sizes[2], n_intruders=sizes[3], random_state=seed
             )
             found = gg.anomalies(log.events, log.split)
             ranks += (intruders := found.ranks_of(log.intruders)).tolist()
             alarms.append(np.delete(found.p_values < 0.01, intruders - 1).mean())
-        if ranks:
-            report("simulated", sizes[0], ranks, alarms)
+        report("simulated", sizes[0], ranks, alarms)
     for name, (path, options) in TIMED_LOGS.items():
         if only and name not in only:
             continue
@@ -213,10 +215,19 @@ def watch_speed(folder: Path) -> None:
     timed("PyArrow, only reading the day", "-c", reading)
 
 
+def long_log_speed(path: Path) -> None:
+    """On a log in the layout of LANL's auth.txt, split after 41 days."""
+    timed("PyArrow, only parsing three columns", "-c", STREAMING, path)
+    command = "anomalies", path, "--format", "lanl-auth", "--split", 41 * DAY, "--backend", "cpu"
+    timed("anomalies", "-m", "grdpg_gpu", *command)
+
+
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench detection", description=__doc__)
-    parser.add_argument("part", choices=["attacks", "alarms", "intruders", "month", "watch"])
-    parser.add_argument("folder", nargs="?", type=Path, help="month writes it, and watch reads it")
+    parser.add_argument(
+        "part", choices=["attacks", "alarms", "intruders", "month", "watch", "long"]
+    )
+    parser.add_argument("path", nargs="?", type=Path, help="month and watch: a folder; long: a log")
     parser.add_argument("--sources", type=int, default=16_230)
     parser.add_argument("--pairs", type=int, default=419_744)
     parser.add_argument("--data", type=Path, default=DATA)
@@ -224,12 +235,13 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=["simulated", *TIMED_LOGS])
     asked = parser.parse_args(argv)
-    if asked.part in ("month", "watch") and asked.folder is None:
-        parser.error(f"{asked.part} needs a folder")
+    if asked.part in ("month", "watch", "long") and asked.path is None:
+        parser.error(f"{asked.part} needs a path")
     {
         "attacks": lambda: real_attacks(asked.data),
         "alarms": lambda: false_alarms(asked.data),
         "intruders": lambda: planted_intruders(asked.data, asked.runs, asked.seed, asked.only),
-        "month": lambda: make_month(asked.folder, asked.sources, asked.pairs),
-        "watch": lambda: watch_speed(asked.folder),
+        "month": lambda: make_month(asked.path, asked.sources, asked.pairs),
+        "watch": lambda: watch_speed(asked.path),
+        "long": lambda: long_log_speed(asked.path),
     }[asked.part]()
