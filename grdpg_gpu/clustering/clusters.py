@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from grdpg_gpu import progress
+from grdpg_gpu.backends.choice import get_backend
 from grdpg_gpu.backends.cuml_kmeans import cuml_labels, kmeans_class
+from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.clustering.labelling import (
@@ -29,11 +31,13 @@ from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal_matrix
 from grdpg_gpu.embedding.embed import as_embedding, embed
 from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
+from grdpg_gpu.embedding.snapshots import Snapshots
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_count, checked_seed
 from grdpg_gpu.geometry.canonical import frame_of
 from grdpg_gpu.graph.graph import Graph
+from grdpg_gpu.graph.metadata import GraphMetadata
 from grdpg_gpu.readers.inputs import as_share, collective
 from grdpg_gpu.solvers.kmeans import N_STARTS
 from grdpg_gpu.solvers.kmeans import kmeans as native_kmeans
@@ -65,6 +69,7 @@ def cluster(
         Anything that ``embed`` takes, or an ``Embedding``. A default one that has its edges
         stands for its graph; any other is the one clustered. A saved one has no edges, so
         its clusters are not refined, and its shortest rows are labelled −1.
+        ``Snapshots`` give (windows, nodes) labels. ``"kmeans"`` and ``"gmm"`` also take points.
     n_clusters
         K; chosen from the data if left out.
     method
@@ -92,6 +97,10 @@ def cluster(
     k = None if n_clusters is None else checked_count(n_clusters, "n_clusters", MAX_CLUSTERS)
     _check_options(method, kmeans)
     seed = checked_seed(random_state)
+    if isinstance(graph, Snapshots) or (method != "auto" and _is_points(graph)):
+        if (n_components, matrix, directed, comm, kmeans) != (None, None, None, None, "native"):
+            raise InputError("Points take only n_clusters, method, backend and random_state.")
+        return _cluster_points(graph, k, method, backend, seed)
     given = graph if isinstance(graph, Embedding) else None
     if given and (n_components, matrix, directed) != (None, None, None):
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
@@ -130,17 +139,67 @@ def cluster(
             if embedding.graph.weight_changes != graph.weight_changes:
                 graph = informative_weights(graph, seed=seed, only_if_hidden=True)
             sides, notes = _embedding_points(graph, embedding), [] if given else [*embedding.notes]
-            if method == "gmm":
-                found = _mixture(graph, sides, k, seed)
-            else:
-                label = _refined if method == "auto" else label_points
-                found = label(graph, sides, k or embedding.n_components, labeller)
+            found = _label(graph, sides, k, embedding.n_components, method, labeller, seed)
             origin = Origin(graph, embedding)
         if n_clusters is None:
             is_capped = found.k == MAX_DIMENSION and not found.is_finest
             most = ", the most that is chosen: there may be more" * is_capped
             notes.append(f"The data chose K = {found.k}{most}.")
         return as_clustering(found, origin, method, notes)
+
+
+def _is_points(data: Any) -> bool:
+    """Whether this is a tall array of fractions that is too thin, or too signed, to be a matrix."""
+    array = native(data) if hasattr(data, "__dlpack__") else None
+    if array is None or array.ndim != 2 or array.dtype.kind != "f" or len(array) <= array.shape[1]:
+        return False
+    return bool((array[:, :2] % 1 > 0).any() and (array.shape[1] <= 3 or (array < 0).any()))
+
+
+def _cluster_points(
+    data: Any, k: int | None, method: str, choice: str | Backend, seed: int
+) -> Clustering:
+    """Cluster the rows of an array, or each node of snapshots in each window that it has edges."""
+    positions = data.positions if isinstance(data, Snapshots) else native(data)
+    points = positions.reshape(-1, positions.shape[-1])
+    backend, (n, d) = get_backend(choice, points.size, data=points), points.shape
+    if k and k > n:
+        raise InputError(f"Cannot make {k:,} clusters of {n:,} points. Ask for fewer.")
+    graph: Any = GraphMetadata(
+        backend=backend,
+        n_edges=0,
+        host_degrees=(np.zeros(n),),
+        typical_weight=None,
+        on_device=not isinstance(points, np.ndarray),
+    )
+    with backend.working("cluster the points"):
+        coordinates = backend.asarray(points.T).copy()
+        is_placed = (coordinates != 0).any(axis=0) | (positions.ndim == 2)
+        sides = [NodePoints(coordinates, is_placed, graph.spaces[0])]
+        found = _label(graph, sides, k, d, method, partial(_kmeans, graph, "native", seed), seed)
+        notes = [f"The data chose K = {found.k}."] * (k is None)
+        result = as_clustering(found, Origin(graph, _no_embedding, False), method, notes)
+    if not isinstance(data, Snapshots):
+        return result
+    return replace(result, labels=result.labels.reshape(positions.shape[:2]), nodes=data.nodes)
+
+
+def _no_embedding() -> Embedding:
+    raise InputError("Points or snapshots were clustered, so there is no Embedding.")
+
+
+def _label(
+    graph: Graph,
+    sides: list[NodePoints],
+    k: int | None,
+    d: int,
+    method: str,
+    labeller: Labeller,
+    seed: int,
+) -> Labelling:
+    if method == "gmm":
+        return _mixture(graph, sides, k, seed)
+    return (_refined if method == "auto" else label_points)(graph, sides, k or d, labeller)
 
 
 def _stands_for_its_graph(embedding: Embedding) -> bool:
@@ -242,7 +301,7 @@ def _mixture(graph: Graph, sides: list[NodePoints], k: int | None, seed: int) ->
         n_points = graph.comm.total(coordinates.shape[1])
         most_k = None if k else min(MAX_DIMENSION, n_points)
         # A position is a sum over a node's edges: its relative variance is one over their number.
-        noise = min(1, n_points / (graph.n_edges * (1 + graph.symmetric)))
+        noise = min(1, n_points / ((graph.n_edges or np.inf) * (1 + graph.symmetric)))
         with progress.task("Fitting the mixture"):
             fit = fit_mixture(
                 backend, coordinates, k or 1, most_k=most_k, noise=noise, seed=seed, comm=graph.comm

@@ -72,7 +72,7 @@ class Clustering(Tabular):
     """A cluster for each of ``nodes``, numbered from 0 by falling size."""
 
     labels: Array
-    """int32; −1 for a node that the embedding does not reach."""
+    """int32; −1 for a node that the embedding does not reach. Of snapshots, (windows, nodes)."""
     nodes: Array
     right_labels: Array | None
     """Of a bipartite graph's targets. Clusters of one number on the two sides go together."""
@@ -163,7 +163,7 @@ class Clustering(Tabular):
 
     def table_columns(self, *, all_levels: bool = False, probabilities: bool = True) -> Columns:
         left, right = (
-            {"cluster": labels}
+            {"cluster": None if labels is None else labels.ravel()}
             | ({} if shares is None or not probabilities else numbered("p", shares, first=0))
             for labels, shares in [
                 (self.labels, self.probabilities),
@@ -171,7 +171,10 @@ class Clustering(Tabular):
             ]
         )
         for number, labels in enumerate(self._hierarchy[0] if all_levels else []):
-            left[f"level{number}"], right[f"level{number}"] = labels[0], labels[-1]
+            left[f"level{number}"], right[f"level{number}"] = labels[0].ravel(), labels[-1]
+        if self.labels.ndim == 2:  # of snapshots
+            windows, rows = np.divmod(np.arange(self.labels.size), len(self.nodes))
+            return node_columns(self.nodes[rows], None, {"window": windows} | left, {})
         return node_columns(self.nodes, self.right_nodes, left, right)
 
 

@@ -63,7 +63,7 @@ class Sketch:
                 graph.multiply(old, new, ProductTerms(1.0, left, right, *back))
                 space.remove(leading, new)
                 if not first and step + 1 >= _LEAST_STEPS:
-                    noise = own_returns.sum() / 3 * noise_growth**step
+                    noise = float(own_returns.sum()) / 3 * noise_growth**step
                     if space.inner_on_host(new, new).diagonal().mean() > 2 * noise:
                         n_steps = step + 1
                         break

@@ -15,8 +15,10 @@ from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed
+from grdpg_gpu.graph.components import component_roots
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.readers.inputs import as_share, collective
+from grdpg_gpu.solvers.kmeans import squared_lengths
 
 _SIGN_KEY = 0x9E3779B97F4A7C15
 
@@ -123,6 +125,8 @@ def embed(
         start=None if assisted else start,
         assisted=assisted,
     )
+    if not assisted and (n_unreached := _clear_unreached(graph, found)):
+        notes.append(f"Nodes in components that no dimension reaches, put at 0: {n_unreached:,}.")
     last, following = found.values[-1], found.next_value
     gap = abs(last) - abs(following) if found.order == "magnitude" else last - following
     if last and abs(gap) <= 2 * tol * abs(last):
@@ -133,6 +137,34 @@ def embed(
     embedding = as_embedding(graph, found, scaled, np.dtype(dtype), tuple(notes))
     n_axes = len(assisted.weights) if assisted else 0
     return replace(embedding, n_covariate_axes=n_axes, is_dimension_chosen=is_chosen)
+
+
+def _clear_unreached(graph: Graph, found: Spectrum) -> int:
+    """Zero the components whose rows hold only the solver's error, and count their nodes.
+
+    The matrix does not join them to the rest, so every residual can only fall.
+    """
+    backend, xp, spaces = graph.backend, graph.backend.xp, graph.spaces
+    with backend.working("find the unreached nodes"):
+        sides = [
+            space.join(squared_lengths(backend, x))
+            for space, x in zip(spaces, found.sides, strict=False)
+        ]
+        lengths = xp.concatenate(sides) if graph.bipartite else sides[0] + sides[-1]
+        is_long = lengths > min(100 * found.tol**2, found.tol) * lengths.mean()
+        degrees = [graph.degrees, graph.right_degrees]
+        has_edges = (xp.concatenate(degrees) if graph.bipartite else sum(map(abs, degrees))) != 0
+        if bool((is_long | ~has_edges).all()):
+            return 0
+        roots, is_reached = component_roots(graph), xp.zeros(len(lengths), bool)
+        is_reached[roots[is_long]] = True
+        is_reached = is_reached[roots]
+        n_rows, n_columns = graph.adjacency.shape
+        for space, x, kept in zip(
+            spaces, found.sides, (is_reached[:n_rows], is_reached[-n_columns:]), strict=False
+        ):
+            x *= space.own(kept)
+        return int((has_edges & ~is_reached).sum())
 
 
 def as_embedding(

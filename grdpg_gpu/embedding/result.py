@@ -71,6 +71,13 @@ class Embedding(Tabular):
         """(p, q): how many eigenvalues are positive, and how many negative."""
         return int((self.eigenvalues > 0).sum()), int((self.eigenvalues < 0).sum())
 
+    @property
+    def unreached(self) -> Array:
+        """Which nodes lie at the origin: isolated, or in a component that no axis reaches."""
+        sides = [self.positions] + [self.right_positions] * self.graph.directed
+        with self.graph.backend.working("find the unreached nodes"):
+            return sum((side != 0).any(axis=1) for side in sides) == 0
+
     def score(self, sources: Any, targets: Any) -> Array:
         """Return xᵀ I_pq y for each pair of node names: the low-rank estimate of the matrix."""
         from grdpg_gpu.graph.lookup import find_names

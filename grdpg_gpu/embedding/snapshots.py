@@ -84,6 +84,7 @@ def embed_snapshots(
     window: Any = None,
     method: str = "unfolded",
     side: str = "source",
+    matrix: str = "adjacency",
     tol: float = 1e-4,
     backend: str | Backend = "auto",
     random_state: int = 0,
@@ -94,8 +95,9 @@ def embed_snapshots(
     Parameters
     ----------
     graphs
-        A list of anything that ``embed`` takes, whose nodes are matched by name. Or, with
-        ``window``, a log that ``read_events`` takes with ``options``.
+        A list of anything that ``embed`` takes, whose nodes are matched by name, or a
+        T × n × n array. Or, with ``window``,
+        a log that ``read_events`` takes with ``options``.
     window
         A duration such as ``"1d"``. Windows are counted from ``since``, or else from time 0.
     method
@@ -104,6 +106,8 @@ def embed_snapshots(
         undirected graphs.
     side
         In a directed or bipartite graph, whether to follow ``"source"`` or ``"target"`` nodes.
+    matrix
+        ``"adjacency"`` or, for the unfolded method, ``"normalized"`` or ``"regularized"``.
 
     Examples
     --------
@@ -120,6 +124,8 @@ def embed_snapshots(
         raise InputError(f"method must be 'unfolded' or 'omnibus', not {method!r}.")
     if side not in ("source", "target"):
         raise InputError(f"side must be 'source' or 'target', not {side!r}.")
+    if method == "omnibus" and matrix != "adjacency":
+        raise InputError(f"The omnibus embedding has no matrix={matrix!r}. Use method='unfolded'.")
     events, windows, starts = (
         _of_graphs(graphs, options) if window is None else _of_log(graphs, window, options)
     )
@@ -131,14 +137,21 @@ def embed_snapshots(
     del events, windows
     if method == "unfolded":
         found = embed(
-            unfolded, n_components, tol=tol, backend=unfolded.backend, random_state=random_state
+            unfolded,
+            n_components,
+            matrix=matrix,
+            tol=tol,
+            backend=unfolded.backend,
+            random_state=random_state,
         )
         positions, values = found.right_positions, found.eigenvalues
         record, notes = found.convergence, found.notes
     else:
+        notes = ()
         if n_components is None:
             n_components = choose_dimension(unfolded, "noise-edge", seed=random_state)
-        (positions, values, record), notes = _omnibus(unfolded, n_components, tol, random_state), ()
+            notes = (f"The noise-edge rule chose d = {n_components}.",)
+        positions, values, record = _omnibus(unfolded, n_components, tol, random_state)
     shaped = positions.reshape(len(starts), len(nodes), -1)
     return Snapshots(nodes, shaped, starts, values, record, method, unfolded.backend.name, notes)
 
@@ -189,6 +202,8 @@ def _of_graphs(graphs: Any, options: dict[str, Any]) -> tuple[Events, np.ndarray
     """As ``_of_log``, with each entry of each graph as a record."""
     from grdpg_gpu.graph.names import index_names
 
+    if getattr(graphs, "ndim", None) == 3:
+        graphs = list(graphs)
     if not isinstance(graphs, Sequence) or isinstance(graphs, str) or not graphs:
         raise InputError("Give a list of graphs, or an event log and the duration of its window.")
     parts = [as_graph(graph, backend="cpu", **options) for graph in graphs]

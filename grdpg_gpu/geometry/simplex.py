@@ -67,6 +67,8 @@ def _shrink_wrap(points: np.ndarray, start: np.ndarray, deviations: np.ndarray) 
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
         simplex = whole(flat)
+        if np.linalg.det(simplex) * np.linalg.det(start) <= 0:  # A long step turned it inside out.
+            return 1e6, np.zeros(k * k)
         depths = points @ (simplex / -softness)
         roots = np.sqrt(depths * depths + 1)  # (depth + root) / 2 is a smooth max(depth, 0)
         depths += roots

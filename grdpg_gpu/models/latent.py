@@ -31,25 +31,31 @@ _TREE_CELLS = 2**16
 
 
 def sample_grdpg(
-    positions: Any, signs: Any, *, backend: str | Backend = "auto", random_state: int = 0
+    positions: Any,
+    signs: Any,
+    *,
+    clip: bool = False,
+    backend: str | Backend = "auto",
+    random_state: int = 0,
 ) -> Sample:
     """Draw a generalised random dot product graph: i and j join with probability xᵢᵀ I_pq xⱼ.
 
     ``signs`` is the diagonal of I_pq. A probability outside [0, 1] is refused: every pair is
     checked up to 20,000 nodes, and beyond that the extreme ones that a search finds, and each pair
-    that the sampler visits.
+    that the sampler visits. Estimated positions always give a few, so ``clip`` takes those as 0
+    or 1.
 
     >>> sample_grdpg([[0.5**0.5, 0.5**0.5]] * 2 + [[0.5**0.5, -(0.5**0.5)]] * 3, [1, -1]).graph
     <Graph: 5 nodes, 6 edges, undirected, on cpu>
     """
-    return product_model(positions, signs).sample(backend, random_state, positions)
+    return product_model(positions, signs, clip=clip).sample(backend, random_state, positions)
 
 
 def sample_rdpg(
-    positions: Any, *, backend: str | Backend = "auto", random_state: int = 0
+    positions: Any, *, clip: bool = False, backend: str | Backend = "auto", random_state: int = 0
 ) -> Sample:
     """Draw a random dot product graph: ``sample_grdpg`` with every sign positive."""
-    return product_model(positions, None).sample(backend, random_state, positions)
+    return product_model(positions, None, clip=clip).sample(backend, random_state, positions)
 
 
 def sample_hoff(
@@ -96,16 +102,25 @@ def sample_kernel(
 
 
 @single_threaded_blas()
-def product_model(positions: Any, signs: Any) -> Model:
+def product_model(positions: Any, signs: Any, *, clip: bool = False) -> Model:
     points = checked_copy(positions, "positions", 2)
     signs = np.ones(points.shape[1]) if signs is None else checked_signs(signs, points.shape[1])
     right = points * signs
-    check_products(points, right)
+    if not clip:
+        check_products(points, right)
     # Lengths bound products tightly only in the canonical frame.
     lengths = np.linalg.norm(points @ frame_of(points.T @ points, signs).forward, axis=1)
     order, sizes, largest, _ = group_by_scale(lengths * (1 + 1e-6))
     cells = partial(grouped_cells, sizes, lambda a, b: largest[a] * largest[b], False)
-    return Model(len(points), cells, lambda: Latent(points, signs), products(points, right), order)
+    exact = products(points, right)
+
+    def clipped(backend: Backend) -> EdgeProbabilities:
+        scores = exact(backend)
+        return lambda i, j: scores(i, j).clip(0, 1)
+
+    return Model(
+        len(points), cells, lambda: Latent(points, signs), clipped if clip else exact, order
+    )
 
 
 @single_threaded_blas()

@@ -202,5 +202,6 @@ def probability_error(i: int, j: int, value: float) -> InputError:
         return InputError(f"Nodes {i} and {j} have probability {value:.6g}. Raise the bound.")
     return InputError(
         f"Nodes {i} and {j} would have an edge with probability {value:.6g}, which is outside "
-        "[0, 1]. Rescale or move the positions."
+        "[0, 1]. Rescale or move the positions; if they are estimates, sample_rdpg and "
+        "sample_grdpg take clip=True."
     )

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import grdpg_gpu as gg
-from tests.planted import agreement, block_graph, many_blocks
+from tests.planted import agreement, blobs, block_graph, many_blocks
 
 
 def within_groups_of_four(blocks, random):
@@ -57,3 +57,22 @@ def test_members_of_both_modes_are_named():
     graph = gg.Graph.from_edges(list("aabcc"), [1, 2, 1, 3, 4], bipartite=True)
     columns = gg.cluster(graph, 2).clusters.table_columns()
     assert columns["members"].to_pylist() == ["a; 1; b", "c; 3; 4"]
+
+
+@pytest.mark.parametrize("method", ["auto", "kmeans", "gmm"])
+def test_snapshots_show_a_node_that_changes_its_cluster(backend, method):
+    graphs = [block_graph([40, 40], [[20, 1], [1, 20]], 25, seed=seed) for seed in range(3)]
+    stack, truth = np.array([graph.toarray() for graph, _ in graphs]), np.tile(graphs[0][1], (3, 1))
+    swapped = np.r_[79, 1:79, 0]
+    stack[2], truth[2] = stack[2][swapped][:, swapped], truth[2, swapped]
+    snapshots = gg.embed_snapshots(stack, 2, matrix="regularized", backend=backend)
+    found = gg.cluster(snapshots, 2, method=method, backend=backend)
+    assert found.labels.shape == (3, 80)
+    assert agreement(found.labels.ravel(), truth.ravel()) == 1
+    assert found.table_columns()["window"].tolist() == [0] * 80 + [1] * 80 + [2] * 80
+
+
+@pytest.mark.parametrize(("method", "k"), [("kmeans", 2), ("gmm", 2), ("gmm", None)])
+def test_positions_are_clustered_as_points(backend, method, k):
+    points, truth = blobs([60, 40], 2)
+    assert_array_equal(gg.cluster(points.T, k, method=method, backend=backend).labels, truth)

@@ -115,7 +115,8 @@ def test_a_step_of_clustering_waits_once(cuda, edges, machine, monkeypatch):
     monkeypatch.setattr(refinement, "_update", lambda *given: rounds.append(1) or update(*given))
     noisy = np.where(random.random(600) < 0.6, random.integers(3, size=600), np.arange(600) % 3)
     model, labels = refinement._MeanField(graph, 3), [cuda.asarray(noisy, np.int32)]
-    model.tables(labels)  # The first product arranges the matrix.
+    model.refine(labels)  # The first product arranges the matrix.
+    rounds.clear()
     tally = machine.start_tally()
     model.refine(labels)
     assert len(rounds) > 1

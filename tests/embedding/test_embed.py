@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import block_diag
 
 import grdpg_gpu as gg
 from tests.planted import block_graph
@@ -42,3 +43,11 @@ def test_a_seed_repeats_and_backends_agree(backend):
         first, gg.embed(adjacency, 3, backend="cpu", random_state=1).positions, atol=1e-3
     )
     assert (before != adjacency).nnz == 0
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_components_that_no_dimension_reaches_are_zero_and_counted(backend, directed):
+    blocks = block_graph([600, 600], [[5, 1], [1, 5]], 20, directed=directed)[0]
+    found = gg.embed(block_diag([blocks] + [1 - np.eye(3)] * 20, "csr"), 2, backend=backend)
+    assert found.unreached.tolist() == [False] * 1200 + [True] * 60
+    assert found.notes[0].endswith(": 60.")

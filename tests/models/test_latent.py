@@ -68,3 +68,13 @@ def test_positions_on_a_gpu_give_a_graph_there(cuda):
 def test_unusable_kernels_are_refused(backend, kernel, bound, message):
     with pytest.raises(gg.InputError, match=message):
         gg.sample_kernel(np.linspace(0, 1, 30)[:, None], kernel, bound=bound, backend=backend)
+
+
+def test_estimated_positions_are_sampled_with_their_probabilities_clipped():
+    positions = gg.embed(gg.sample_sbm([30, 30], [[0.8, 0.02], [0.02, 0.8]]).graph, 2).positions
+    with pytest.raises(gg.InputError, match="clip=True"):
+        gg.sample_rdpg(positions)
+    chances = np.triu(positions @ positions.T, 1).clip(0, 1)
+    graph = gg.sample_rdpg(positions, clip=True).graph
+    assert not np.triu(graph.to_scipy().toarray())[chances == 0].any()
+    assert abs(graph.n_edges - chances.sum()) < 4 * (chances * (1 - chances)).sum() ** 0.5

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import block_diag
 
 import grdpg_gpu as gg
+from tests.planted import agreement
 from tests.truth import B3, error_with_true_vertices, indefinite_blocks, matched, moved_to
 
 
@@ -108,3 +109,12 @@ def test_what_has_no_simplex_is_refused():
 def test_large_examples(n, blocks, alpha, most):
     sample = gg.sample_mmsbm(n, blocks, alpha, random_state=7)
     assert matched(gg.memberships(sample.graph, len(blocks)).weights, sample.weights)[1] < most
+
+
+@pytest.mark.large
+def test_a_small_clique_apart_does_not_spoil_the_rest(backend):
+    rates = np.full((5, 5), 0.0006)
+    rates[4] = rates[:, 4] = 0
+    sample = gg.sample_sbm([1000] * 4 + [50], rates + np.diag([0.0135] * 4 + [0.95]))
+    found = gg.memberships(sample.graph, backend=backend)
+    assert agreement(found.weights.argmax(axis=1), sample.labels) > 0.99
