@@ -191,15 +191,15 @@ def look_alikes(nodes: np.ndarray) -> list[str]:
         return []
     nodes = nodes if len(nodes) <= _MOST_TYPED_NAMES else nodes[: _MOST_TYPED_NAMES // 10]
     folded = pc.utf8_lower(pc.utf8_normalize(arrow.to_arrow(nodes), "NFKC"))
-    folded = pc.replace_substring_regex(folded, r"^0*(-?\d+)(\.0)?$", r"\1")
+    folded = pc.replace_substring_regex(folded, r"^0*(-?\d+)(\.0)?$|\.$", r"\1")
     codes = arrow.to_numpy(folded.dictionary_encode().indices)
     uses = np.bincount(codes)
     if uses.max() == 1:
         return []
     first, second = nodes[codes == uses.argmax()][:2]
     return [
-        "Names that differ only in case, Unicode form, leading zeros or a final .0 are different "
-        f"nodes, such as {first[:40]!r} and {second[:40]!r}."
+        "Names that differ only in case, Unicode form, leading zeros or a final . or .0 are "
+        f"different nodes, such as {first[:40]!r} and {second[:40]!r}."
     ]
 
 

@@ -92,6 +92,12 @@ REFUSED = {
         MATRIX,
         {("a", "b"): 5, ("b", "c"): 7},
     ),
+    "a trailing separator": (
+        "m.csv",
+        lines(",a,b,c,", "a,0,5,0,", "b,5,0,7,", "c,0,7,0,"),
+        MATRIX,
+        {("a", "b"): 5, ("b", "c"): 7},
+    ),
     "two modes": (
         "m.csv",
         lines(",E1,E2,E3", "ann,1,0,2", "bob,0,1,0", "cy,1,0,0"),
@@ -267,6 +273,14 @@ def test_what_has_one_reading_needs_no_option(read, edges, any_blocks, case):
 def test_another_format_is_refused_by_its_name(read, format):
     with pytest.raises(gg.InputError, match=f"looks like .*{format}"):
         read(UNREAD[format], "e.txt")
+
+
+def test_a_matrix_whose_sides_differ_only_in_case_may_have_one_set_of_nodes(read, edges):
+    text = lines(",ANN,BOB", "ann,0,5", "bob,5,0")
+    with pytest.raises(gg.InputError, match=r"--bipartite.*--undirected"):
+        read(text, **MATRIX)
+    assert edges(read(text, directed=False, **MATRIX)) == {("ann", "bob"): 5}
+    assert read(text, bipartite=True, **MATRIX).n_nodes == 4
 
 
 def test_dropped_rows_are_counted_and_later_rows_keep_their_lines(read):

@@ -57,77 +57,68 @@ def read_matrix(table: Table, options: ReadOptions) -> Graph:
     """A table with a number in each cell, where a blank is 0, and perhaps names around it."""
     from scipy.sparse import coo_array, vstack
 
-    headings, samples = table.headings, table.samples
-    labelled = not are_numbers(samples[0]) or bool(
-        headings and (is_unnamed(headings[0]) or headings[1 : len(samples[0]) + 1] == samples[0])
-    )
-    n_columns = len(samples) - labelled
-    first_cells = [cell for cells in samples[labelled:100] for cell in cells]
+    headings, samples = table.headings or [], table.samples
+    named = [at for at, cells in enumerate(samples) if any(cells) and not are_numbers(cells)][:1]
+    if headings and (is_unnamed(headings[0]) or headings[1 : len(samples[0]) + 1] == samples[0]):
+        named = [0] if any(samples[0]) and named != [len(samples) - 1] else named
+    # A spreadsheet may leave an empty column at the end.
+    filled = [at for at, cells in enumerate(samples) if any(cells) or (headings and headings[at])]
+    columns = [
+        at for at in range(min(filled, default=0), max(filled, default=-1) + 1) if at not in named
+    ]
+    first_cells = [cell for at in columns[:100] for cell in samples[at]]
     marks = marks_of(first_cells, options.decimal, table.delimiter)
 
-    def convert(batch: Batch) -> tuple[Any, Any]:
-        columns, n_rows = list(map(arrow.plain, batch.columns)), len(batch.columns[0])
-        is_text = any(column.type == arrow.TEXT for column in columns[labelled:])
-        cells = pa.concat_arrays(
-            [x.cast(arrow.TEXT if is_text else pa.float64(), False) for x in columns[labelled:]]
-        )
-        at = np.flatnonzero(arrow.lengths(cells)) if is_text else np.arange(len(cells))
+    def convert(batch: Batch) -> tuple[list[str], Any]:
+        arrays, n_rows = list(map(arrow.plain, batch.columns)), len(batch.columns[0])
+        names = arrays.pop().cast(arrow.TEXT).to_pylist() if named else []
+        kind = arrow.TEXT if any(x.type == arrow.TEXT for x in arrays) else pa.float64()
+        cells = pa.concat_arrays([x.cast(kind, safe=False) for x in arrays])
+        at = np.flatnonzero(arrow.lengths(cells)) if kind == arrow.TEXT else np.arange(len(cells))
         cells = cells.take(arrow.to_arrow(at))
         values = to_numbers(cells, lambda i: batch.where(at[i] % n_rows), what="entry", **marks)
         at, values = at[values != 0], values[values != 0]
-        names = columns[0].cast(arrow.TEXT).to_pylist() if labelled else []
-        return names, coo_array((values, np.divmod(at, n_rows or 1)[::-1]), (n_rows, n_columns))
+        return names, coo_array((values, np.divmod(at, n_rows or 1)[::-1]), (n_rows, len(columns)))
 
-    if not n_columns or not (parts := list(table.batches(range(len(samples)), convert))):
+    if not columns or not (parts := list(table.batches([*columns, *named], convert))):
         raise InputError(f"There is no matrix in {table.name}.")
-    matrix, rows = (
-        vstack([part for _, part in parts], "coo"),
-        [x for names, _ in parts for x in names],
-    )
-    columns = (headings or [])[labelled:]
-    return _with_labels(table.name, matrix, rows, columns, options)
+    matrix = vstack([part for _, part in parts], "coo")
+    down = [name for names, _ in parts for name in names]
+    across = [headings[at] for at in columns] if headings else []
+    return _with_labels(table.name, matrix, down, across, options)
 
 
 def _with_labels(
-    name: str, matrix: Any, rows: list[str], columns: list[str], options: ReadOptions
+    name: str, matrix: Any, down: list[str], across: list[str], options: ReadOptions
 ) -> Graph:
     """One set of nodes if the two sides have the same names, or if one of them only counts."""
-    from scipy.sparse import coo_array
-
-    sides = [
-        labels or list(map(str, range(n)))
-        for labels, n in zip((rows, columns), matrix.shape, strict=True)
-    ]
-    if any(len(set(labels) - {"", None}) < len(labels) for labels in sides):
+    (n_rows, n_columns), are_both_named = matrix.shape, bool(down and across)
+    rows, columns = down or [*map(str, range(n_rows))], across or [*map(str, range(n_columns))]
+    if any(len(set(labels) - {"", None}) < len(labels) for labels in (rows, columns)):
         raise InputError(f"Each row and each column of {name} needs a name of its own.")
-    is_square = matrix.shape[0] == matrix.shape[1] and not options.bipartite
-    counts = [_only_count(labels) for labels in sides]
-    as_in_r = [re.sub(r"\W", ".", x) for x in sides[0]] == [x.removeprefix("X") for x in sides[1]]
-    if is_square and (all(counts) or set(sides[0]).isdisjoint(sides[1]) or as_in_r or not rows):
-        if rows and (counts[1] or as_in_r):
-            sides[1] = sides[0]
-        elif counts[0]:
-            sides[0] = sides[1]
-    shared = bool((rows and columns) or is_square) and not set(sides[0]).isdisjoint(sides[1])
-    if (
-        options.bipartite
-        or not shared
-        or (all(counts) and not is_square and not options.has_direction)
+    is_square = n_rows == n_columns and not options.bipartite
+    as_in_r = [re.sub(r"\W", ".", x) for x in rows] == [x.removeprefix("X") for x in columns]
+    both_count = _only_count(rows) and _only_count(columns)
+    if is_square and (both_count or as_in_r or not are_both_named or set(rows).isdisjoint(columns)):
+        if down and (_only_count(columns) or as_in_r):
+            columns = rows
+        elif _only_count(rows):
+            rows = columns
+    may_share = is_square or (are_both_named and (options.has_direction or not both_count))
+    if options.bipartite or not (
+        may_share and {*map(str.lower, rows)} & {*map(str.lower, columns)}
     ):
-        return matrix_graph(matrix, options, [_names(labels) for labels in sides])
-    if set(sides[0]) != set(sides[1]) and not options.has_direction:
+        return matrix_graph(matrix, options, (_names(rows), _names(columns)))
+    if set(rows) != set(columns) and not options.has_direction:
         raise InputError(
-            f"The rows and the columns of {name} share some names, but not all. Give --bipartite "
-            "if they are two kinds of thing, and otherwise --undirected or --directed."
+            f"The rows and the columns of {name} share some names, but not all exactly. Give "
+            "--bipartite if they are two kinds of thing, and otherwise --undirected or --directed."
         )
-    place = {label: at for at, label in enumerate(dict.fromkeys(sides[0] + sides[1]))}
-    ends = (
-        np.array([place[x] for x in side])[end]
-        for side, end in zip(sides, matrix.coords, strict=True)
-    )
-    return matrix_graph(
-        coo_array((matrix.data, tuple(ends)), (len(place),) * 2), options, (_names([*place]), None)
-    )
+    columns = rows if [*map(str.lower, rows)] == [*map(str.lower, columns)] else columns
+    place = {label: at for at, label in enumerate(dict.fromkeys(rows + columns))}
+    ends = matrix.row, np.array([place[label] for label in columns])[matrix.col]
+    square = type(matrix)((matrix.data, ends), (len(place), len(place)))
+    return matrix_graph(square, options, (_names([*place]), None))
 
 
 def _only_count(labels: list[str]) -> bool:

@@ -118,7 +118,7 @@ class TextTable(LineTable):
     def _parse(
         self, block: bytes, columns: Sequence[int], types: dict[int, Any], quotes: bool = True
     ) -> list[pa.Array] | None:
-        quote = quotes and self.layout.quotes is not False and '"'
+        quote = quotes and self.layout.quotes is not False and b'"' in block and '"'
         names = [str(column) for column in range(self.layout.width)]
         chosen = {names[column]: types.get(column, arrow.TEXT) for column in columns}
         try:

@@ -97,6 +97,11 @@ def check_numbers(name: str, heading: str, cells: Sequence[str]) -> None:
         likely = "%Y%m%d%H%M%S"[: len(cells[0]) - 2]
     elif cells and "date" in heading and all(re.fullmatch(r"\d{5,6}([.,]\d*)?", x) for x in cells):
         likely = "%y%m%d" if cells[0][5:].isdecimal() else "excel"
+    elif (
+        all(re.fullmatch(r"[345]\d{4}(\.\d+)?", x) for x in cells)
+        and max(map(len, cells), default=0) > 10
+    ):
+        likely = "excel"
     else:
         return
     raise InputError(
