@@ -74,7 +74,8 @@ def _locate_integers(backend: Backend, nodes: Array, names: Array) -> Array:
     xp, last = backend.xp, len(nodes) - 1
     order = None if (nodes[1:] > nodes[:-1]).all() else xp.argsort(nodes)
     ordered = nodes if order is None else nodes[order]
-    numbered = order is None and counts_from_zero(backend, nodes)
-    found = (names if numbered else backend.search(ordered, names)).astype(np.int64).clip(0, last)
-    is_known = (found if numbered else ordered[found]) == names
-    return xp.where(is_known, found if order is None else order[found], -1)
+    if order is None and counts_from_zero(backend, nodes):
+        names = names.astype(np.int64, copy=False)
+        return xp.where(names.view(np.uint64) <= last, names, -1)  # Negative ones become huge.
+    found = backend.search(ordered, names).astype(np.int64, copy=False).clip(0, last)
+    return xp.where(ordered[found] == names, found if order is None else order[found], -1)
