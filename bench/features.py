@@ -17,8 +17,9 @@ import grdpg_gpu as gg
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # The constants of ``features`` were set on the first group alone.
-TUNING = "dblp-venues pubmed cora citeseer polblogs cora-networking news-3cl2 adjnoun webkb-texas"
-UNSEEN = "facebook-pages eurosis email-eu-core cora-programming cora-operating-systems news-5cl3"
+TUNING = "dblp-venues facebook-pages pubmed cora citeseer polblogs cora-networking news-3cl2"
+TUNING += " adjnoun webkb-texas"
+UNSEEN = "eurosis email-eu-core cora-programming cora-operating-systems news-5cl3"
 WITH_FLOORS = ("dblp-venues", "facebook-pages", "pubmed", "cora")
 
 

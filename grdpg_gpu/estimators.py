@@ -238,6 +238,7 @@ class GraphClustering(ClusterMixin, _OnGraph):
     n_components: int | None = None
     matrix: str | None = None
     kmeans: str = "native"
+    covariates: Any = None
     directed: bool | None = None
     backend: str = "auto"
     random_state: Any = 0

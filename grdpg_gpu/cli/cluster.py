@@ -7,7 +7,7 @@ import typer
 
 import grdpg_gpu as gg
 from grdpg_gpu.cli.launch import all_processes
-from grdpg_gpu.cli.options import Dimension, Inputs, Matrix, Outputs, Seed
+from grdpg_gpu.cli.options import Covariates, Dimension, Inputs, Matrix, Outputs, Seed
 from grdpg_gpu.cli.preparation import Preparation
 from grdpg_gpu.cli.summary import Summary, counted, listed
 from grdpg_gpu.errors import InputError
@@ -44,6 +44,7 @@ def cluster(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="With gmm, add a column for each cluster.")
     ] = False,
+    covariates: Covariates = None,
     seed: Seed = 0,
     *,
     outputs: Outputs,
@@ -61,7 +62,7 @@ def cluster(
         n_clusters, clusters = int(str(clusters)), None
     inputs = inputs.for_task("cluster" if method == "auto" else "embed", n_components or n_clusters)
     with all_processes([*inputs.log_options(), *preparation.given()]) as comm:
-        outputs.check(inputs.files(), clusters=clusters)
+        outputs.check([*inputs.files(), *filter(None, [covariates])], clusters=clusters)
         saved = inputs.saved()
         if saved and preparation != Preparation():
             raise InputError(
@@ -76,6 +77,7 @@ def cluster(
             matrix=matrix,
             kmeans=kmeans,
             backend=inputs.backend,
+            covariates=covariates,
             random_state=seed,
         )
     if level not in (None, "all"):

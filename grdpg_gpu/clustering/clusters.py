@@ -27,8 +27,10 @@ from grdpg_gpu.clustering.labelling import (
 from grdpg_gpu.clustering.refinement import refined
 from grdpg_gpu.clustering.result import Clustering, Origin, as_clustering
 from grdpg_gpu.clustering.selection import select_clusters
-from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal_matrix
+from grdpg_gpu.embedding.dimension import MAX_DIMENSION, signal, signal_matrix
 from grdpg_gpu.embedding.embed import as_embedding, embed
+from grdpg_gpu.embedding.learning.covariates import assisted_matrix
+from grdpg_gpu.embedding.matrices import FEATURES
 from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.embedding.snapshots import Snapshots
@@ -43,6 +45,7 @@ from grdpg_gpu.solvers.kmeans import N_STARTS
 from grdpg_gpu.solvers.kmeans import kmeans as native_kmeans
 from grdpg_gpu.solvers.mixture import fit_mixture
 
+_FEW_BLOCKS = 16
 METHODS = ("auto", "kmeans", "gmm")
 MAX_CLUSTERS = 4096
 
@@ -56,6 +59,7 @@ def cluster(
     n_components: int | None = None,
     matrix: str | None = None,
     kmeans: str = "native",
+    covariates: Any = None,
     directed: bool | None = None,
     backend: str | Backend = "auto",
     random_state: int = 0,
@@ -81,6 +85,9 @@ def cluster(
         adjacency matrix.
     kmeans
         ``"native"``, or ``"cuml"`` for cuML's on a GPU, which does not repeat exactly.
+    covariates
+        As for ``embed``. If they agree with the graph, the embedding with them is what is
+        clustered. If not, they are left out.
     directed
         How to read an input that is not yet a ``Graph``.
     backend
@@ -98,12 +105,16 @@ def cluster(
     _check_options(method, kmeans)
     seed = checked_seed(random_state)
     if isinstance(graph, Snapshots) or (method != "auto" and _is_points(graph)):
-        if (n_components, matrix, directed, comm, kmeans) != (None, None, None, None, "native"):
+        if kmeans != "native" or any(
+            x is not None for x in (n_components, matrix, covariates, directed, comm)
+        ):
             raise InputError("Points take only n_clusters, method, backend and random_state.")
         return _cluster_points(graph, k, method, backend, seed)
     given = graph if isinstance(graph, Embedding) else None
     if given and (n_components, matrix, directed) != (None, None, None):
         raise InputError("An embedding fixes n_components, matrix and directed: leave them out.")
+    if given and covariates is not None:
+        raise InputError("Give the covariates with the graph, and not with an embedding.")
     if kmeans == "cuml" and backend == "auto":
         backend = "cuda"
     task = "cluster" if method == "auto" and not given else "embed"
@@ -123,6 +134,9 @@ def cluster(
     labeller = partial(_kmeans, graph, kmeans, seed)
     need_bytes = 16 * min(k or 1, MAX_DIMENSION) * graph.n_nodes
     with graph.backend.working("cluster the nodes", need_bytes):
+        remarks: tuple[str, ...] = ()
+        if covariates is not None:
+            given, k, remarks = _with_covariates(graph, covariates, k, n_components, matrix, seed)
         if method == "auto" and given and _stands_for_its_graph(given):
             k = k or (None if given.is_dimension_chosen else given.n_components)
             found, origin, notes = _cluster_graph(graph, k, labeller, seed)
@@ -139,13 +153,20 @@ def cluster(
             if embedding.graph.weight_changes != graph.weight_changes:
                 graph = informative_weights(graph, seed=seed, only_if_hidden=True)
             sides, notes = _embedding_points(graph, embedding), [] if given else [*embedding.notes]
-            found = _label(graph, sides, k, embedding.n_components, method, labeller, seed)
+            if embedding.matrix == FEATURES and not k and method != "gmm":
+                raise InputError("The dimension of features is no K. Give -k (n_clusters).")
+            how = method
+            if (
+                method == "auto" and embedding.n_covariate_axes
+            ):  # Refining by edges would undo them.
+                sides, how = [onto_sphere(graph.backend, rows) for rows in sides], "kmeans"
+            found = _label(graph, sides, k, embedding.n_components, how, labeller, seed)
             origin = Origin(graph, embedding)
         if n_clusters is None:
             is_capped = found.k == MAX_DIMENSION and not found.is_finest
             most = ", the most that is chosen: there may be more" * is_capped
             notes.append(f"The data chose K = {found.k}{most}.")
-        return as_clustering(found, origin, method, notes)
+        return as_clustering(found, origin, method, [*remarks, *notes])
 
 
 def _is_points(data: Any) -> bool:
@@ -205,10 +226,31 @@ def _label(
 def _stands_for_its_graph(embedding: Embedding) -> bool:
     """Whether it has its edges, and was left to defaults that do not suit clustering."""
     is_default = embedding.matrix == "adjacency" or (
-        embedding.is_dimension_chosen and embedding.matrix in ("normalized", "regularized")
+        embedding.is_dimension_chosen
+        and embedding.matrix in ("normalized", "regularized", FEATURES)
     )
     is_plain = embedding.order == "magnitude" and not embedding.n_covariate_axes
     return is_default and is_plain and isinstance(embedding.graph, Graph)
+
+
+def _with_covariates(
+    graph: Graph, covariates: Any, k: int | None, count: int | None, matrix: str | None, seed: int
+) -> tuple[Embedding | None, int | None, tuple[str, ...]]:
+    """The embedding to cluster, or None if the covariates add nothing; then K, and notes."""
+    graph = informative_weights(graph, seed=seed, only_if_hidden=True)
+    matrix = matrix or signal_matrix(graph)
+    assisted, notes = assisted_matrix(graph, covariates, matrix, None, seed)
+    if not assisted:
+        return None, k, notes
+    if k is None:
+        # A few values above the noise are blocks. Many are a real graph's ever finer detail.
+        n_blocks = len(signal(graph, limit=_FEW_BLOCKS + 1, seed=seed).values)
+        k = max(assisted.dimension, n_blocks * (n_blocks <= _FEW_BLOCKS))
+    # The covariates' leading directions need not all be those that part the clusters.
+    count = min(count or k + min(k, _FEW_BLOCKS), graph.n_nodes)
+    found = spectrum(graph, count, matrix=matrix, tol=1e-3, seed=seed, assisted=assisted)
+    embedding = as_embedding(graph, found, True, np.dtype(np.float32))
+    return replace(embedding, n_covariate_axes=len(assisted.weights)), k, notes
 
 
 def _cluster_graph(
@@ -255,6 +297,11 @@ def _embedding_points(graph: Graph, embedding: Embedding) -> list[NodePoints]:
     inverses = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
     whole = zip((embedding.positions, embedding.right_positions), graph.spaces, strict=True)
     parts = [side[space.rows] for side, space in whole if side is not None]
+    if embedding.matrix == FEATURES or embedding.n_covariate_axes:  # Not the graph's own pairs.
+        points = [backend.xp.array(backend.asarray(part).T, order="C") for part in parts]
+        points = [backend.xp.concatenate(points)] if graph.directed else points
+        spaces = zip(points, graph.spaces, strict=False)
+        return [NodePoints(x, space.join((x != 0).any(axis=0)), space) for x, space in spaces]
     vectors = [
         backend.asarray(backend.asarray(part).T * backend.asarray(inverses[:, None]), part.dtype)
         for part in parts

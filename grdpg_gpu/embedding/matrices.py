@@ -21,6 +21,8 @@ DEFAULT_ORDERS = {
 MATRICES = tuple(DEFAULT_ORDERS)
 FEATURES = "features"
 """What the result of ``features`` has in place of one of those."""
+FEATURE_LENGTH = 2.0
+"""Of each of its rows. At 1, the usual penalty of a linear model is too strong for few labels."""
 
 
 @dataclass(frozen=True, eq=False)

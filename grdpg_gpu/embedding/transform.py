@@ -13,7 +13,7 @@ import numpy as np
 from grdpg_gpu.backends.interchange import native
 from grdpg_gpu.backends.protocol import Array, ProductTerms
 from grdpg_gpu.embedding.learning.nodes import undirected
-from grdpg_gpu.embedding.matrices import FEATURES
+from grdpg_gpu.embedding.matrices import FEATURE_LENGTH, FEATURES
 from grdpg_gpu.embedding.preparation import reweighted
 from grdpg_gpu.embedding.tables import Columns, Tabular, position_columns
 from grdpg_gpu.errors import InputError
@@ -171,7 +171,7 @@ def _solve(
 ) -> Array:
     """Positions of the ``wanted`` rows of ``new``; ``places`` finds its columns among the known."""
     backend, xp = new.backend, new.backend.xp
-    # A row of features is scaled to length 1 at the end, so degrees do not matter to it.
+    # A row of features is scaled to one length at the end, so degrees do not matter to it.
     matrix = "adjacency" if embedding.matrix == FEATURES else embedding.matrix
     if matrix != "adjacency" and new.has_negative_weights:
         raise InputError(f"matrix={matrix!r} needs positive degrees, but a new weight is negative.")
@@ -204,5 +204,5 @@ def _solve(
         divisors = values * xp.sqrt(degrees + embedding.added_degree(right=as_targets))
     positions = sums / xp.where(divisors == 0, np.inf, divisors)
     if embedding.matrix == FEATURES:
-        unit_rows(xp, positions)
+        positions = FEATURE_LENGTH * unit_rows(xp, positions)
     return backend.asarray(positions, partners.dtype)

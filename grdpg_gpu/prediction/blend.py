@@ -1,5 +1,6 @@
 """The default link predictor: a logistic regression on the features of pairs."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from grdpg_gpu.backends.protocol import Array, Sparse
+from grdpg_gpu.embedding.dimension import signal
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.prediction.held_out import are_edges, held_out, labelled_pairs
 from grdpg_gpu.prediction.history import History, drawn
@@ -61,14 +63,20 @@ class Blend:
     def fit(cls, history: History, n_components: int | None) -> Self:
         """Learn the weights by predicting the last fifth of the pairs from the rest."""
         dimension = n_components or history.dimension
-        weights, limits = cls._learned(history, dimension)
-        return cls(PairFeatures(history, dimension, history.two_mode), weights, limits)
+        start = None if n_components else signal(history.graph, seed=history.seed)
+        features_of = partial(
+            PairFeatures, dimension=dimension, two_mode=history.two_mode, start=start
+        )
+        weights, limits = cls._learned(history, features_of)
+        return cls(features_of(history), weights, limits)
 
     @classmethod
-    def _learned(cls, history: History, dimension: int) -> tuple[dict[str, float], Array]:
+    def _learned(
+        cls, history: History, features_of: Callable[[History], PairFeatures]
+    ) -> tuple[dict[str, float], Array]:
         """Random pairs teach what is unlikely, and shortlists how to order the likeliest."""
         earlier, later = held_out(history)
-        features = PairFeatures(earlier, dimension, history.two_mode)
+        features = features_of(earlier)
         at_random = _Cases(*labelled_pairs(history, earlier, later, _MOST_POSITIVES))
         first = cls(features, *_fitted(features, [at_random]))
         shortlisted = first._shortlisted(history, earlier)

@@ -8,7 +8,7 @@ import numpy as np
 from grdpg_gpu.backends.graphs import among, entry_keys
 from grdpg_gpu.backends.protocol import Array
 from grdpg_gpu.embedding.matrices import graph_matrix
-from grdpg_gpu.embedding.spectrum import spectrum
+from grdpg_gpu.embedding.spectrum import Spectrum, spectrum
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.prediction.history import History
 from grdpg_gpu.prediction.walks import SharedNeighbors, ThreeStepWalks
@@ -27,7 +27,9 @@ class LowRank:
     still tell the best pairs from good ones. They are sketched, as far as memory allows.
     """
 
-    def __init__(self, graph: Graph, dimension: int, most_rank: int, seed: int) -> None:
+    def __init__(
+        self, graph: Graph, dimension: int, most_rank: int, seed: int, start: Spectrum | None
+    ) -> None:
         self.backend, shape = graph.backend, graph.adjacency.shape
         rank = min(most_rank, max(8 * dimension, 32), _MOST_COORDINATES // graph.n_nodes)
         rank = min(rank, min(shape) // 3)
@@ -36,7 +38,7 @@ class LowRank:
             weights = _tapered_weights(values, sizes, dimension)
         else:
             count = min(dimension, *shape)
-            found = spectrum(graph, count, matrix="regularized", tol=1e-2, seed=seed)
+            found = spectrum(graph, count, matrix="regularized", tol=1e-2, seed=seed, start=start)
             values, vectors = found.values, [found.vectors, found.right_vectors]
             weights = {"embedding": values}
         self.widest = self.backend.asarray([*weights.values()][-1], np.float32)
@@ -96,9 +98,12 @@ def _sketched(graph: Graph, rank: int, seed: int) -> tuple[np.ndarray, np.ndarra
 class PairFeatures:
     """Of one end alone (``traits``), and of both. A node −1 is one that has no edge."""
 
-    def __init__(self, history: History, dimension: int, two_mode: bool) -> None:
+    def __init__(
+        self, history: History, dimension: int, two_mode: bool, start: Spectrum | None
+    ) -> None:
+        """``start`` has rough eigenvectors, of this graph or one like it."""
         self.graph, xp = history.graph, history.backend.xp
-        self.low_rank = LowRank(self.graph, dimension, _MOST_RANKS[two_mode], history.seed)
+        self.low_rank = LowRank(self.graph, dimension, _MOST_RANKS[two_mode], history.seed, start)
         self.walks = (ThreeStepWalks if two_mode else SharedNeighbors)(self.graph)
         self.traits = [_traits(history, side) for side in (0, 1)]
         self._log_degrees = [next(iter(traits.values())) for traits in self.traits]

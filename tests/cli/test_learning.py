@@ -28,11 +28,11 @@ def test_saved_features_give_similar_nodes_and_place_new_ones(grdpg):
     assert similar[0] == ["node", "other", "similarity"]
     assert {row[1] for row in similar[1:]} < set("wxz") and len(similar) == 3
     placed = grdpg("place f.parquet new.csv").rows[1]
-    assert sum(float(x) ** 2 for x in placed[1:]) == pytest.approx(1)
+    assert sum(float(x) ** 2 for x in placed[1:]) == pytest.approx(4)
     assert grdpg("similar edges.csv").code == grdpg("similar f.parquet --node q").code == 2
 
 
-@pytest.mark.parametrize("command", ["embed -d 2", "features"])
+@pytest.mark.parametrize("command", ["embed -d 2", "features", "cluster -k 2"])
 def test_covariates_come_from_a_file_that_is_not_overwritten(grdpg, command):
     assert not grdpg("simulate sbm --sizes 60,60 --blocks .2,.1;.1,.2 -o g.csv").code
     Path("t.csv").write_text("node,side\n" + "".join(f"{i},{'LR'[i // 60]}\n" for i in range(120)))

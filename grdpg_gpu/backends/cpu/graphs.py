@@ -47,7 +47,16 @@ class CompiledGraphOps(PlainGraphOps):
     def shared_sums(self, matrix: Sparse, weights: Array, first: Array, second: Array) -> Array:
         from grdpg_gpu.backends.cpu.compiled.common_neighbors import shared_sums
 
-        return shared_sums(matrix.offsets, matrix.columns, weights, first, second)
+        arrays = matrix.offsets, matrix.columns, weights
+        sizes = [
+            (matrix.offsets[x[::61] + 1] - matrix.offsets[x[::61]]).sum() for x in (first, second)
+        ]
+        if sizes[1] <= 4 * sizes[0]:
+            return shared_sums(*arrays, first, second)
+        # The kernel reads every second row, so hubs go first, and in runs.
+        order, sums = np.argsort(second), np.empty(len(first))
+        sums[order] = shared_sums(*arrays, second[order], first[order])
+        return sums
 
     def tail_sums(
         self, tile: Array, activity: Array, appeal: Array, weights: Array, limits: Array

@@ -17,7 +17,7 @@ from grdpg_gpu.solvers.operators import PLAIN, Space, add_terms
 
 _MOST_COMPONENTS = 64
 _RESOLVED = 1e-4  # of the largest variance
-_STRENGTH = 1.5
+_STRENGTH = 2.0
 _NEARLY = 0.85
 _NORM_STEPS = 20
 

@@ -11,7 +11,8 @@ from grdpg_gpu.backends.protocol import Array, Backend, ProductTerms
 from grdpg_gpu.backends.tasks import for_task
 from grdpg_gpu.embedding.learning.covariates import with_covariates
 from grdpg_gpu.embedding.learning.nodes import listed_nodes, undirected, with_nodes
-from grdpg_gpu.embedding.matrices import FEATURES, graph_matrix
+from grdpg_gpu.embedding.matrices import FEATURE_LENGTH, FEATURES, graph_matrix
+from grdpg_gpu.embedding.preparation import informative_weights
 from grdpg_gpu.embedding.result import Embedding
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import checked_seed, unit_rows
@@ -23,10 +24,9 @@ from grdpg_gpu.solvers.eigen.solve import Convergence
 DIMENSION = 128
 
 # These were set on the tuning graphs of ``bench features``.
-_REGULARIZATION = 0.15  # of the mean degree
+_REGULARIZATION = 0.1  # of the mean degree
 _ROUNDS = 4
-_STEEPNESS = 1.5
-_FADING = 0.8  # Diffusion ends when the last axis has fallen this far behind the first, in logs.
+_FADING = 1.2  # Diffusion ends when the last axis has fallen this far behind the first, in logs.
 _STEPS = (2, 20)
 
 _SPARE = 8  # eigenvectors beyond those kept, of which the last sets the level that weighs nothing
@@ -43,12 +43,12 @@ def features(
     random_state: int = 0,
     **options: Any,
 ) -> Embedding:
-    """Give each node a row of unit length, for a classifier, a regression or a search.
+    """Give each node a row of length 2, for a classifier, a regression or a search.
 
     The axes start as the eigenvectors of largest magnitude of a regularized adjacency, each
     weighted by how far it stands above the rest. Then they diffuse along the edges: towards a
     node's neighbours where the eigenvalue is positive, and away from them where it is negative.
-    Direction is ignored.
+    Direction is ignored, and weights that hide the structure are replaced.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ def features(
     >>> square = Graph.from_edges(list("abcd"), list("bcda"))
     >>> found = features(square, 1)
     >>> found.signature, abs(found.positions.ravel())
-    ((0, 1), array([1., 1., 1., 1.], dtype=float32))
+    ((0, 1), array([2., 2., 2., 2.], dtype=float32))
     """
     seed = checked_seed(random_state)
     backend = for_task(
@@ -83,7 +83,9 @@ def features(
     graph.check_whole("features")
     if not graph.n_edges:
         raise InputError("The graph has no edges, so there is nothing to embed.")
-    graph = undirected(graph)
+    as_given = undirected(graph)
+    graph = informative_weights(as_given, seed=seed)
+    reweighting = graph.notes[len(as_given.notes) :]
     graph = graph if nodes is None else with_nodes(graph, listed_nodes(nodes))
     n, n_sources = graph.n_nodes, graph.adjacency.shape[0]
     count: Any = min(DIMENSION, max(n // 2, 1)) if n_components is None else n_components
@@ -113,14 +115,25 @@ def features(
         walk.diffuse(vectors, signs, n_steps)
         vectors += 0  # An isolated node's row is written as 0, and not as −0.
         values, residuals = walk.rayleigh_quotients(vectors)
-        points = graph.output(graph.backend.as_points(vectors, np.ones(count), np.dtype("f4")))
+        points = graph.output(
+            graph.backend.as_points(vectors, np.full(count, FEATURE_LENGTH), np.dtype("f4"))
+        )
         eigenvalues = graph.backend.asarray(values) if graph.on_device else values
     record = Convergence(
         residuals, found.n_products + (n_steps + 1) * count, 0, "float32", "sketch"
     )
     left, right = (points[:n_sources], points[n_sources:]) if graph.bipartite else (points, None)
-    settings = FEATURES, "magnitude", True, tau, float(residuals.max()), notes
-    return Embedding(left, right, eigenvalues, record, graph, *settings, n_covariate_axes=n_axes)
+    settings = FEATURES, "magnitude", True, tau, float(residuals.max()), (*reweighting, *notes)
+    return Embedding(
+        left,
+        right,
+        eigenvalues,
+        record,
+        graph,
+        *settings,
+        n_covariate_axes=n_axes,
+        is_dimension_chosen=n_components is None,
+    )
 
 
 def _with_absolute_weights(graph: Graph) -> Graph:
@@ -137,7 +150,7 @@ def _weighted_axes(graph: Graph, found: Sketch, count: int, seed: int) -> tuple[
         overlaps = abs(graph.spaces[0].inner_on_host(found.vectors, roots[None]))
         axes = np.argsort(axes == overlaps.argmax(), kind="stable")
     axes = axes[:count]
-    weights = (found.sizes[axes] - 0.99 * found.sizes[-1] + 1e-6) ** _STEEPNESS
+    weights = found.sizes[axes] - 0.99 * found.sizes[-1] + 1e-6
     vectors, jitter = found.vectors[backend.asarray(axes)], found.vectors[:count]
     # A small component is in no leading eigenvector. Its nodes start at random, and then converge.
     backend.fill_random(jitter, stream_key(seed, 5))

@@ -10,7 +10,7 @@ import numpy as np
 
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Array, Sparse
-from grdpg_gpu.embedding.matrices import FEATURES
+from grdpg_gpu.embedding.matrices import FEATURE_LENGTH, FEATURES
 from grdpg_gpu.embedding.tables import Columns, Tabular
 from grdpg_gpu.errors import InputError
 from grdpg_gpu.geometry.arrays import cross, unit_rows
@@ -94,7 +94,7 @@ def _directions(embedding: Embedding, side: str) -> Array:
     if side == "target":
         left, right = right, left
     if embedding.matrix == FEATURES:
-        return left
+        return left / FEATURE_LENGTH
     signs = np.where(on_host(embedding.eigenvalues) < 0, -1.0, 1.0)
 
     def rows(own: Array, other: Array) -> Array:

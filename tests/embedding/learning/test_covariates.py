@@ -9,7 +9,7 @@ import grdpg_gpu as gg
 from grdpg_gpu.embedding.learning.covariate_table import read_covariates
 from grdpg_gpu.embedding.learning.covariates import with_covariates
 from grdpg_gpu.embedding.matrices import graph_matrix
-from tests.planted import block_graph
+from tests.planted import agreement, block_graph
 
 PATH = gg.Graph.from_edges(list("abc"), list("bcd"))
 
@@ -47,6 +47,9 @@ def test_covariates_bring_out_faint_blocks_of_either_sign(backend, sign):
     rows = gg.features(graph, 8, covariates=numbers).positions
     assert LogisticRegression().fit(rows[::8], labels[::8]).score(rows, labels) > 0.92
     assert gg.embed(graph, covariates=numbers).n_components == 2
+    for k in (2, None):
+        assert agreement(gg.cluster(graph, k, covariates=numbers).labels, labels) > 0.8
+    assert agreement(gg.cluster(graph, 2).labels, labels) < 0.4
 
 
 @pytest.mark.parametrize("width", [0, 1, 100])
@@ -55,7 +58,11 @@ def test_useless_covariates_change_nothing(backend, width):
         block_graph([60, 50], [[1, 0.1], [0.1, 1]], 12)[0], backend=backend
     )
     noise = np.hstack([np.ones((110, 1)), np.random.default_rng(1).normal(size=(110, width))])
-    for function, field in [(gg.embed, "positions"), (gg.features, "positions")]:
+    for function, field in [
+        (gg.embed, "positions"),
+        (gg.features, "positions"),
+        (gg.cluster, "labels"),
+    ]:
         found = function(graph, 2, covariates=noise)
         assert_array_equal(getattr(found, field), getattr(function(graph, 2), field))
         assert any("left out" in note for note in found.notes)
@@ -113,3 +120,10 @@ def test_rows_of_words_equal_their_sparse_matrix():
 def test_covariates_that_cannot_be_used_are_refused(covariates, message):
     with pytest.raises(gg.InputError, match=message):
         gg.features(PATH, covariates=covariates)
+
+
+def test_words_cluster_papers_better_than_their_citations(shared_data):
+    folder = shared_data / "tasks" / "citeseer"
+    found = gg.cluster(folder / "edges.csv.gz", 6, covariates=folder / "words.csv.gz")
+    labels = pd.read_csv(folder / "labels.csv.gz", index_col="node").label[found.nodes]
+    assert agreement(found.labels, labels) > 0.4
