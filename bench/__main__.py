@@ -11,6 +11,7 @@ BENCHMARKS = {
     "rates": "the CPU's rates, from which backend auto estimates a job",
     "points": "k-means and the mixture against scikit-learn",
     "quality": "clusters of labelled graphs against other tools",
+    "blocks": "graphs of many blocks, with K left out, against Infomap and Leiden",
     "models": "samplers, ellipses, memberships and posteriors",
     "equality": "the size and power of the two-graph test",
     "features": "features against ProNE and scikit-network, and clusters with covariates",

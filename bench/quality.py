@@ -1,4 +1,4 @@
-"""Adjusted Rand index of our clusters and of other tools', all given the true number.
+"""Adjusted Rand index of our clusters and of other tools', with and without the true number.
 
 Every tool gets each graph's largest component. graspologic's pins clash with ours, so this file
 also runs as a script in its environment, and imports each tool only where it is used.
@@ -17,8 +17,23 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "labelled"
-DIRECTED = {"drosophila-left", "email-eu-core", "polblogs"}
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DIRECTED = ("challenge", "drosophila", "email-eu-core", "polblogs")
+# These were not looked at while the default method was chosen.
+HELD_OUT = [
+    "actor",
+    "citeseer",
+    "cora-databases",
+    "cora-networking",
+    "cora-programming",
+    "drosophila-left",
+    "email-eu-core",
+    "facebook-pages",
+    "news-3cl2",
+    "polblogs",
+    "pubmed",
+    "webkb-texas",
+]
 # Two assortative blocks and a disassortative pair; then one such block and a pair.
 MIXED_RATES = {
     "mixed-4": [[8, 1, 1, 1], [1, 8, 1, 1], [1, 1, 1, 8], [1, 1, 8, 1]],
@@ -37,7 +52,7 @@ def read_labelled(folder):
     ends = [pd.Index(labels.node).get_indexer(edges[end]) for end in ("source", "target")]
     weights = np.asarray(edges.get("weight", np.ones(len(edges))), float)
     adjacency = sparse.csr_matrix((weights, ends), shape=(len(labels),) * 2)
-    if folder.name not in DIRECTED:
+    if not folder.name.startswith(DIRECTED):
         adjacency = adjacency + adjacency.T
     return largest_component(adjacency, labels.label.to_numpy())
 
@@ -56,13 +71,6 @@ def largest_component(adjacency, labels):
     components = connected_components(adjacency, directed=False)[1]
     kept = components == np.bincount(components).argmax()
     return adjacency[kept][:, kept], np.unique(labels[kept], return_inverse=True)[1]
-
-
-def is_assortative(adjacency, labels):
-    """Whether edges stay inside classes clearly more often than degrees alone would have them."""
-    sources, targets = (labels[end] for end in adjacency.nonzero())
-    shares = np.bincount(np.concatenate([sources, targets])) / (2 * len(sources))
-    return np.mean(sources == targets) > shares @ shares + 0.05
 
 
 def undirected(adjacency):
@@ -90,16 +98,26 @@ def scikit_learn(adjacency, k, seed):
     return model.fit_predict(undirected(adjacency))
 
 
-def leiden(adjacency, k, seed):
-    """Maximises modularity, which sets its own number of clusters."""
+def as_igraph(adjacency, seed):
     import random
 
     import igraph
 
     random.seed(seed)
     upper = sparse.triu(undirected(adjacency)).tocoo()
-    graph = igraph.Graph(adjacency.shape[0], np.column_stack([upper.row, upper.col]))
-    return graph.community_leiden("modularity", weights=upper.data, n_iterations=-1).membership
+    return igraph.Graph(adjacency.shape[0], np.column_stack([upper.row, upper.col])), upper.data
+
+
+def leiden(adjacency, k, seed):
+    """Maximises modularity, which sets its own number of clusters."""
+    graph, weights = as_igraph(adjacency, seed)
+    return graph.community_leiden("modularity", weights=weights, n_iterations=-1).membership
+
+
+def infomap(adjacency, k, seed):
+    """One trial, where igraph's default is the best of ten."""
+    graph, weights = as_igraph(adjacency, seed)
+    return graph.community_infomap(weights, trials=1).membership
 
 
 def graspologic(adjacency, k, seed, laplacian):
@@ -117,8 +135,14 @@ def graspologic(adjacency, k, seed, laplacian):
     return mixture.fit_predict(model.fit_transform(adjacency))
 
 
-OURS = {"ours": ours, "ours, gmm": lambda *job: ours(*job, method="gmm")}
-PEERS = {"scikit-network": scikit_network, "scikit-learn": scikit_learn, "Leiden": leiden}
+TOOLS = {
+    "ours": lambda adjacency, k, seed: ours(adjacency, None, seed),
+    "Leiden": leiden,
+    "Infomap": infomap,
+    "ours, told K": ours,
+    "scikit-network, told K": scikit_network,
+}
+MORE_TOOLS = {"ours, gmm": lambda *job: ours(*job, method="gmm"), "scikit-learn": scikit_learn}
 GRASPOLOGIC = {
     "graspologic ASE": lambda *job: graspologic(*job, laplacian=False),
     "graspologic LSE": lambda *job: graspologic(*job, laplacian=True),
@@ -158,7 +182,8 @@ def table(scores, groups):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="python -m bench quality", description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA, help="a folder of labelled graphs")
+    parser.add_argument("--data", type=Path, default=DATA, help="holds labelled/ and tasks/")
+    parser.add_argument("--more", action="store_true", help="add the mixture and scikit-learn")
     parser.add_argument("--graspologic-python", help="the Python of graspologic's environment")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' scores")
@@ -166,25 +191,27 @@ def main(argv=None):
     if not options.data.is_dir():
         parser.error(f"{options.data} is not a folder: pass --data")
 
-    real = {path.name: read_labelled(path) for path in sorted(options.data.iterdir())}
+    folders = [options.data / part for part in ("labelled", "tasks")]
+    paths = sorted(path.parent for folder in folders for path in folder.glob("*/labels.csv.gz"))
+    real = {path.name: read_labelled(path) for path in paths}
     graphs = real | {
         name + "-heavy-tailed" * heavy: sample_mixed(rates, heavy_tailed=heavy)
         for name, rates in MIXED_RATES.items()
         for heavy in (False, True)
     }
-    if options.peers and options.peers.exists():
-        peers = json.loads(options.peers.read_text())
-    else:
-        peers = score(PEERS, graphs, options.seeds)
-        if options.graspologic_python:
-            peers |= score_graspologic(options.graspologic_python, graphs, options.seeds)
-        if options.peers:
-            options.peers.write_text(json.dumps(peers))
-    assortative = [name for name in real if is_assortative(*real[name])]
-    groups = {name: [name] for name in graphs}
-    groups[f"**Mean of the {len(real)} real graphs**"] = list(real)
-    groups[f"**Mean of the {len(assortative)} assortative**"] = assortative
-    print(table(score(OURS, graphs, options.seeds) | peers, groups))
+    tools = TOOLS | (MORE_TOOLS if options.more else {})
+    kept = json.loads(options.peers.read_text()) if options.peers and options.peers.exists() else {}
+    wanted = {name: run for name, run in tools.items() if "ours" in name or name not in kept}
+    scores = dict.fromkeys(tools) | kept | score(wanted, graphs, options.seeds)
+    if options.graspologic_python and not GRASPOLOGIC.keys() & kept:
+        scores |= score_graspologic(options.graspologic_python, graphs, options.seeds)
+    if options.peers:
+        options.peers.write_text(json.dumps(scores))
+    groups = {name + " (held out)" * (name in HELD_OUT): [name] for name in graphs}
+    for title, is_held_out in {"used in tuning": False, "held out": True}.items():
+        names = [name for name in real if (name in HELD_OUT) == is_held_out]
+        groups[f"**Mean of the {len(names)} real graphs {title}**"] = names
+    print(table(scores, groups))
 
 
 if __name__ == "__main__":

@@ -24,9 +24,13 @@ _N_PROPOSALS = 4  # of merges, for each block
 
 @dataclass(frozen=True, eq=False)
 class BlockProblem:
-    """An undirected graph of counts, with an edge at every node, and what its blocks must obey."""
+    """An undirected graph, with an edge at every node, and what its blocks must obey."""
 
     graph: Graph
+    counts: Sparse
+    """Its matrix, with the weights scaled as counts."""
+    degrees: Array
+    """Of the counts."""
     parents: Array
     """(n,) int32: twice a node's group, and 1 for a source. A block never spans two parents."""
     kept: Array
@@ -44,8 +48,12 @@ def block_problem(graph: Graph, groups: Array) -> BlockProblem:
     n_sources, undirected = graph.adjacency.shape[0] * graph.bipartite, graph.symmetrized()
     kept = (groups >= 0) & (undirected.degrees > 0)
     parents = 2 * groups + (graph.backend.xp.arange(len(groups)) < n_sources)
-    counts = as_counts(subgraph(undirected, kept))
-    return BlockProblem(counts, parents[kept].astype(np.int32), kept, n_sources)
+    graph, xp = subgraph(undirected, kept), graph.backend.xp
+    counts, degrees = as_counts(graph), graph.degrees
+    if graph.weighted:
+        nodes = xp.arange(graph.n_nodes, dtype=np.int32)
+        degrees = contracted(graph, counts, nodes, xp.zeros_like(nodes), (len(nodes), 1)).sums
+    return BlockProblem(graph, counts, degrees, parents[kept].astype(np.int32), kept, n_sources)
 
 
 class Merges(NamedTuple):
@@ -77,13 +85,13 @@ class BlockModel:
         self.labels = backend.asarray(np.cumsum(sizes > 0) - 1, np.int32).take(labels)
         self.sizes = sizes[sizes > 0].astype(np.float64)
         self.k = k = len(self.sizes)
-        self.volumes = backend.to_host(backend.graphs.group_sums(self.labels, graph.degrees, k))
+        self.volumes = backend.to_host(backend.graphs.group_sums(self.labels, problem.degrees, k))
         parents = xp.empty(k, np.int32)
         parents[self.labels] = problem.parents
         self.parents = backend.to_host(parents)
         self.modes = self.parents % 2
 
-        self._table = table or contracted(graph, graph.adjacency, self.labels, self.labels, (k, k))
+        self._table = table or contracted(graph, problem.counts, self.labels, self.labels, (k, k))
         self._chance = self.volumes / np.sqrt(self._facing(self.volumes))
         self.cells = rows, columns, counts = self._notable_cells()
         self._scales = self._fit_background()
@@ -165,7 +173,7 @@ class BlockModel:
         costs = totals / self.volumes - np.log(scales / self._chance)
         priors = np.log(self.sizes)
         if by_degree:
-            backend, degrees = self.problem.graph.backend, self.problem.graph.degrees
+            backend, degrees = self.problem.graph.backend, self.problem.degrees
             means = self.volumes / self.sizes
             own = backend.asarray(means).take(self.labels)
             dispersion = max(1, float(((degrees - own) ** 2 / own).mean()))

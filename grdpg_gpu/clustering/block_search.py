@@ -89,7 +89,7 @@ class BlockSearch:
             for half in (draws[0] < 0, draws[0] >= 0):
                 nodes = xp.flatnonzero(half) + space.first_row
                 labels[nodes] = backend.graphs.likeliest_blocks(
-                    graph.adjacency, labels, nodes, scores
+                    self._problem.counts, labels, nodes, scores
                 )
                 labels = space.join(space.own(labels))
             n_moved = int((labels != model.labels).sum())

@@ -13,18 +13,21 @@ if TYPE_CHECKING:
     from scipy.sparse import coo_array
 
 
-def as_counts(graph: Graph) -> Graph:
+def as_counts(graph: Graph) -> Sparse:
     """Scale positive weights so that they vary as counts do: their sum is that of their squares.
 
     The evidence in a weighted graph then does not depend on its unit.
     """
     xp, values = graph.backend.xp, graph.adjacency.values
     if values is None:
-        return graph
-    values = values / graph.extreme_weight(max)
-    total, squares = (graph.comm.total(float(x.sum(dtype=np.float64))) for x in (values, values**2))
-    counts = xp.maximum(xp.rint(values * (total / squares / QUANTUM)), 1) * QUANTUM
-    return replace(graph, adjacency=replace(graph.adjacency, values=counts.astype(np.float32)))
+        return graph.adjacency
+    counts = xp.empty(len(values), np.float32)
+    xp.divide(values, graph.extreme_weight(max), out=counts, casting="same_kind")
+    total, squares = (graph.comm.total(float(x.sum(dtype=np.float64))) for x in (counts, counts**2))
+    counts *= total / squares / QUANTUM
+    xp.maximum(xp.rint(counts, out=counts), 1, out=counts)
+    counts *= QUANTUM
+    return replace(graph.adjacency, values=counts)
 
 
 def contracted(

@@ -250,7 +250,7 @@ class SpectralCandidates:
 
 def _by_majority(graph: Graph, labels: Array, k: int) -> Array:
     """Give each node its neighbours' commonest label: k-means misplaces the ends of a bridge."""
-    xp, space, matrix = graph.backend.xp, graph.spaces[0], as_counts(graph).adjacency
+    xp, space, matrix = graph.backend.xp, graph.spaces[0], as_counts(graph)
     identity = Sparse(xp.arange(k + 1), xp.arange(k, dtype=np.int32), xp.ones(k), (k, k))
     votes = BlockScores(identity, xp.zeros(k), xp.zeros(k), xp.zeros(k, np.int32))
     nodes = xp.arange(space.n_local) + space.first_row

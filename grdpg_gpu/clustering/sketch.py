@@ -3,8 +3,6 @@
 Nodes of one block point the same way in it. Its dimension does not grow with the blocks' number.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from grdpg_gpu.backends.hashing import stream_key
@@ -38,11 +36,10 @@ class Sketch:
         right = ((degrees + _TAU * degrees.mean()) ** -0.5).astype(np.float32)
         left = space.own(right)
 
-        squares, returns = graph, space.empty(1, np.float32)
-        if graph.weighted:
-            values = (graph.adjacency.values / graph.layout.unit) ** 2
-            squares = replace(graph, adjacency=replace(graph.adjacency, values=values))
-        squares.multiply(left[None] ** 2, returns, ProductTerms(-squares.layout.unit, left**2))
+        # A step there and back takes a weight's square, on average the typical one times it.
+        returns = space.empty(1, np.float32)
+        typical = (graph.typical_weight or 1) / graph.layout.unit
+        graph.multiply(left[None] ** 2, returns, ProductTerms(-typical, left**2))
 
         # The leading vector, which has a part for each mode, says only what the degrees are.
         is_source = problem.parents % 2 == 1
@@ -68,6 +65,7 @@ class Sketch:
                         n_steps = step + 1
                         break
             coordinates[first : first + _GROUP] = space.join(new)
+        del older, old, new, back
         self.is_faint = n_steps > _LEAST_STEPS
         coordinates /= xp.sqrt(squared_lengths(backend, coordinates)) + 1e-30
         self._points = backend.as_points(coordinates, np.ones(_DIMENSION), coordinates.dtype)
