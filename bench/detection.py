@@ -20,7 +20,9 @@ from grdpg_gpu.graph.events import Events, Records
 
 DAY = 86_400
 REACH = 8
-TIMED_LOGS = {name: log for name, log in LOGS.items() if name != "lanl-user-computer"}
+TIMED_LOGS = {
+    name: log for name, log in LOGS.items() if name not in ("lanl-user-computer", "darpa-1998")
+}
 FLOWS = "temporal/lanl-flows-sample/flows.txt.bz2", {"format": "lanl-flows"}
 STREAMING = """
 import sys, pyarrow as pa, pyarrow.csv as pv

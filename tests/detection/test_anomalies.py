@@ -34,7 +34,10 @@ def test_only_the_embedding_sees_that_popular_servers_are_of_other_departments()
 
 def test_few_clean_hosts_raise_an_alarm():
     log = company(2000, 600)
-    assert 0.001 < np.mean(gg.anomalies(log.events, log.split).p_values < 0.01) <= 0.02
+    found = gg.anomalies(log.events, log.split)
+    assert 0.001 < np.mean(found.p_values < 0.01) <= 0.02
+    # No popular server is taken for flooded, which would leave its pairs unlearned.
+    assert found.n_new_edges.sum() == (log.events.pairs().first >= log.split).sum()
 
 
 def test_seventy_percent_of_a_month_is_its_twenty_first_day():

@@ -133,13 +133,14 @@ class Baselines:
             n_active[period.pairs] += 1
         self.habit = min(_HABIT, (len(periods) + 1) // 2)
         is_habit = n_active >= self.habit
-        # In the first period all is new, so a host may gain as many partners as it later keeps.
+        # In the first period all is new, so a host may gain as many partners as it later visits
+        # in a few periods.
         revisited = xp.flatnonzero(n_active > 1)
         for end, hosts in zip(activity.ends, self.hosts, strict=True):
             revisits = totals(
                 self.backend, end[revisited], n_active[revisited] - 1, len(hosts.degree)
             )
-            hosts.peak_gains[:] = revisits / max(len(periods) - 1, 1)
+            hosts.peak_gains[:] = revisits * min(1, _HABIT / 2 / max(len(periods) - 1, 1))
         for period in periods:
             habits = is_habit[period.pairs]
             seen = self.observe(activity.contacts_in(period), period.pairs, habits=habits)
@@ -167,7 +168,8 @@ class Baselines:
         *many_gains, opening = np.median(self.network[1:] or self.network, axis=0).tolist()
         floor = _SMALLEST_SURGE if self.robust else 2.0**32
         surges: Any = tuple(
-            (floor + _GROWTH * xp.maximum(hosts.peak_gains, many)) * exposure
+            (floor + _GROWTH * xp.maximum(xp.maximum(hosts.peak_gains, hosts.degree / 20), many))
+            * exposure
             for hosts, many in zip(self.hosts, many_gains, strict=True)
         )
         in_flood = xp.zeros(len(is_new), bool)
