@@ -90,7 +90,8 @@ def _chi_squares(keys: np.ndarray, ticks: np.ndarray) -> np.ndarray:
 def false_alarms(data: Path) -> None:
     """These logs have no known attack. Only the sources that are active in a batch count."""
     print("| log | one split at 70% | period | periods | sources in all | period by period |")
-    periods = {"lanl-flows": "15min", "enron": "4w", "bitcoin-otc": "4w", "lanl-auth-sample": "1d"}
+    periods = {"lanl-flows": "15min", "enron": "8w", "bitcoin-otc": "12w", "collegemsg": "1w"}
+    periods |= {"email-eu-dept1": "2w", "stanford-ip-asn": "3d"}
     for name, (path, options) in (TIMED_LOGS | {"lanl-flows": FLOWS}).items():
         once, period = gg.anomalies(data / path, "70%", **options), periods.get(name, "1d")
         replayed = gg.backtest(data / path, period=period, **options)

@@ -29,7 +29,7 @@ from grdpg_gpu.detection.scoring.settings import Settings
 from grdpg_gpu.detection.state.activity import Activity
 from grdpg_gpu.detection.state.contacts import Contacts, marked, positions_in
 from grdpg_gpu.graph.pair_set import PairSet
-from grdpg_gpu.statistics.p_values import any_of, combine
+from grdpg_gpu.statistics.p_values import combine
 
 _MOST_HELD_OUT = 14  # periods
 _MOST_MEASURED = 100_000  # sources in all held-out periods
@@ -103,9 +103,9 @@ class Model:
         log_p = self.host_calibration.no_smaller(hosts.log_p)
         if not self.settings.is_plain:
             log_weights = self._log_weights(measured, exposure)
-            # Under a weight of 1, Šidák's form of p / weight keeps the large p-values in order.
-            raised = any_of(log_p.clip(max=-1e-12), np.exp(-log_weights))
-            log_p = np.where(log_weights > 0, log_p - log_weights, raised)
+            # This is p / weight, bent so that a weight under 1 keeps large p-values in order.
+            weights, p = np.exp(log_weights), np.exp(log_p)
+            log_p = (log_p - np.log(weights + p * (1 - weights).clip(0))).clip(max=-1e-12)
             hosts.parts["standing"] = -log_weights
         targets, found = _target_excesses(baselines, seen)
         return Scores(
@@ -299,7 +299,7 @@ class Model:
         # A weighted harmonic mean, which any one kind can decide. A long batch blurs its bursts.
         bursts = np.minimum(parts["burst"], parts["busy"])
         failures = np.minimum(parts.get("failures", 0), parts.get("refusals", 0))
-        weights = np.log([0.7, 0.1, 0.2] if self.settings.is_long else [0.4, 0.4, 0.2])
+        weights = np.log([0.7, 0.1, 0.2] if self.settings.is_long else [0.25, 0.55, 0.2])
         inverse = np.logaddexp(
             np.logaddexp(weights[0] - log_p, weights[1] - bursts), weights[2] - failures
         )
@@ -313,7 +313,7 @@ class Model:
         standing = measured.standing[measured.is_active]
         in_batch = (_standing_counts(standing) - 10) / max(len(standing), 1)  # after a renumbering
         shares = np.maximum(1 - (1 - self.shares) ** exposure, in_batch)
-        odds = (((0.4 / shares) ** 2).clip(max=100) / [1, 2, 4, 8, 3]).clip(1)
+        odds = (((0.4 / shares) ** 3).clip(max=200) / [1, 2, 4, 8, 3]).clip(1)
         sizes = np.append(np.diff(shares[:CALLER], prepend=0), shares[CALLER])
         return np.log(np.append(odds, 1) / (1 + sizes @ (odds - 1)))[measured.standing]
 
