@@ -206,9 +206,9 @@ def look_alikes(nodes: np.ndarray) -> list[str]:
 def renumber(backend: Backend, columns: list[Array], numbers: np.ndarray) -> None:
     """Replace each position by its entry in ``numbers``, in place."""
     table = backend.asarray(numbers)
-    for column in columns:
-        for batch in _batches(column, backend.batch_size):
-            batch[:] = table.take(batch)
+    batches = [batch for column in columns for batch in _batches(column, backend.batch_size)]
+    for batch, renumbered in zip(batches, backend.map(table.take, batches), strict=True):
+        batch[:] = renumbered
 
 
 def as_column(values: Any) -> pa.Array:
