@@ -10,7 +10,7 @@ import pytest
 import grdpg_gpu as gg
 from grdpg_gpu.graph import accumulator
 from grdpg_gpu.readers import files
-from tests.readers import samples
+from tests.readers import samples, test_advice
 
 BY_LINE = ["headed_table", "bare_table", "konect", "event_table", "log", "zeek_json"]
 BY_LINE += ["matrix_market", "pajek", "gml", "graphml", "pairs", "hosts", "positions"]
@@ -148,3 +148,39 @@ def test_a_damaged_embedding_loads_as_it_was_saved_or_is_refused(tmp_path, outco
     for rng in seeds:
         damage = rng.choice([flipped, partial(spoiled, within=range(len(sample.content)))])
         assert outcome(sample, damage(rng, sample.content)) in (None, Counter(sample.facts))
+
+
+OTHER_FORMATS = [
+    *(case[:3] for case in test_advice.REFUSED.values()),
+    *((*case, {}) for case in test_advice.READ.values()),
+    ("e.edgelist", "a b {'weight': 3}\nb c {}\n", {}),
+    ("out.x", "% asym positive\n1 2\n2 3 4 100\n", {}),
+    (
+        "e.json",
+        '{"nodes": [{"id": "a"}, {"id": 2}], "links": [{"source": "a", "target": 2, "weight": 3}]}',
+        {},
+    ),
+    (
+        "e.gexf",
+        '<gexf><graph><nodes><node id="1" label="a"/><node id="2"/></nodes>'
+        '<edges><edge source="1" target="2" weight="3"/></edges></graph></gexf>',
+        {},
+    ),
+    (
+        "e.csv",
+        "date,time,u,v,action\n31/01/2024,1:05 pm,a,b,accept\n1 Feb 24,13:00 +01,b,c,deny\n",
+        {"since": 0},
+    ),
+]
+
+
+def test_damage_to_any_other_format_gives_a_graph_or_an_input_error(outcome, seeds):
+    pytest.importorskip("igraph")
+    n_refused = 0
+    for rng in seeds:
+        for name, text, options in rng.sample(OTHER_FORMATS, 12):
+            content = spoiled(rng, text.encode(), range(len(text)))
+            print(name, content, options)
+            sample = samples.Sample(name, content, partial(samples.graph_facts, **options), [])
+            n_refused += outcome(sample, content) is None
+    assert n_refused
