@@ -66,7 +66,7 @@ def anomalies(
     from grdpg_gpu.statistics.p_values import BOUNDS
 
     check_cut(alerts.threshold, alerts.budget)
-    if Settings(**vars(tests)).is_plain and alerts.targets:
+    if (settings := Settings(**vars(tests))).is_plain and alerts.targets:
         raise InputError(
             f"The {tests.model} model ranks no targets. Leave out --model or --targets."
         )
@@ -74,7 +74,8 @@ def anomalies(
         raise InputError(f"--bounds needs --mid-p, and one of the combiners {', '.join(BOUNDS)}.")
     outputs.check([*inputs.files(), *filter(None, [truth, alerts.ignore])], **alerts.paths)
     hosts, ignore = read_hosts(truth) if truth else None, as_entries(alerts.ignore)
-    log = read_log(inputs.edges, inputs.options(), split=split)
+    window = "auto" if settings.holds_out else None
+    log = read_log(inputs.edges, inputs.options(), split=split, window=window)
     result = gg.anomalies(
         log, split, ignore=ignore, backend=inputs.backend, random_state=seed, **vars(tests)
     )

@@ -71,7 +71,8 @@ def anomalies(
     settings = Settings(
         model, combiner, n_components, random_state, waiting_time, volume, calibrate, randomized
     )
-    ignore, log = as_entries(ignore), read_log(events, options, split=split)
+    ignore, window = as_entries(ignore), "auto" if settings.holds_out else None
+    log = read_log(events, options, split=split, window=window)
     time, (start, end) = split_time(log, split), log.span
     chosen = get_backend(
         for_task(backend, "anomalies"), len(log.records.rows) * (1 + log.symmetric)

@@ -121,8 +121,7 @@ class Model:
 
     def _replay(self) -> list[_HeldOut]:
         n_periods, settings, baselines = len(self.activity.periods), self.settings, self.baselines
-        is_needed = settings.calibrates or settings.tests_volume or not settings.is_plain
-        n_held_out = min(n_periods // 2, _MOST_HELD_OUT) * is_needed
+        n_held_out = min(n_periods // 2, _MOST_HELD_OUT) * settings.holds_out
         held_out: list[_HeldOut] = []
         for step, seen in enumerate(baselines.replay(self.activity)):
             if step < n_periods - n_held_out:

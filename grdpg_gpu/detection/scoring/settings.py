@@ -51,6 +51,12 @@ class Settings:
     def calibrates(self) -> bool:
         return self.model != "plain" if self.calibrate is None else self.calibrate
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether past periods are scored, which needs the log's counts in each."""
+        learns = self.tests_volume or self.calibrates or not self.is_plain
+        return learns and self.model != "dirichlet"
+
     def draws(self, count: int, stream: int) -> Any:
         """Where in its ties each of so many p-values falls."""
         if not self.randomized:

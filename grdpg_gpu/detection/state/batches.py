@@ -18,7 +18,11 @@ from grdpg_gpu.readers.periods import Cuts, Duration, clock_of, time_in
 
 
 def read_log(
-    events: Any, options: dict[str, Any], *, split: Time | None = None, window: Duration = "auto"
+    events: Any,
+    options: dict[str, Any],
+    *,
+    split: Time | None = None,
+    window: Duration | None = "auto",
 ) -> Events:
     """``read_events``, in windows short enough to show a burst. Directed unless it says."""
     if isinstance(events, Events):
