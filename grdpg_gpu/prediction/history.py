@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from grdpg_gpu.backends.choice import get_backend
+from grdpg_gpu.backends.choice import get_backend, is_on_device
 from grdpg_gpu.backends.protocol import Array, Backend
 from grdpg_gpu.embedding.dimension import choose_dimension
 from grdpg_gpu.embedding.result import Embedding
@@ -41,18 +41,25 @@ class History:
             shape = log.adjacency.shape
             stays = backend == "auto" and not log.backend.provisional
             chosen = log.backend if stays else get_backend(backend, log.n_entries)
+            log = log.on(chosen)
         with chosen.working("order the pairs"):
             if isinstance(log, Events):
                 rows, columns, times = map(chosen.asarray, (pairs.rows, pairs.columns, pairs.first))
                 order = chosen.xp.argsort(times, kind="stable")
                 rows, columns, times = rows[order], columns[order], times[order]
             else:
-                rows, columns = _shuffled_pairs(log.on(chosen), seed)
+                rows, columns = _shuffled_pairs(log, seed)
                 times = chosen.xp.arange(len(rows), dtype=np.float64)
             if not len(rows):
                 raise InputError("There are no edges between two different nodes to learn from.")
-            rows, columns = rows.astype(np.int64), columns.astype(np.int64)
-        return cls(log, chosen, rows, columns, times, shape, seed)
+            rows, columns = rows.astype(np.int64, copy=False), columns.astype(np.int64, copy=False)
+        history = cls(log, chosen, rows, columns, times, shape, seed)
+        if isinstance(log, Graph) and len(rows) == log.n_edges:  # There is no need to build it.
+            matrix, on_device = replace(log.adjacency, values=None), is_on_device(rows)
+            vars(history)["graph"] = replace(
+                log, adjacency=matrix, names=(None, None), on_device=on_device
+            )
+        return history
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -120,10 +127,10 @@ class History:
 
         With ``memory``, a pair's count falls by e each time that share of all pairs follows it.
         """
-        times, weights = self.times, None
-        if memory is not None and self.timed and len(times):
-            ages = 1 - times.searchsorted(times, "right") / len(times)
-            weights = self.backend.xp.exp(-ages / memory)
+        if memory is None or not self.timed:
+            return self.graph.right_degrees if side else self.graph.degrees
+        ages = 1 - self.times.searchsorted(self.times, "right") / len(self)
+        weights = self.backend.xp.exp(-ages / memory)
         ends = (self.rows, self.columns) if self.symmetric else [(self.rows, self.columns)[side]]
         return sum(self.backend.graphs.group_sums(end, weights, self.shape[side]) for end in ends)
 
@@ -171,9 +178,11 @@ def _shuffled_pairs(graph: Graph, seed: int) -> tuple[Array, Array]:
         kept = xp.flatnonzero(rows < columns if graph.symmetric else rows != columns)
         rows, columns = rows[kept], columns[kept]
     turns = np.random.default_rng([seed, 0]).permutation(len(rows))
-    order = xp.empty(len(rows), np.int64)
-    order[backend.asarray(turns, graph.adjacency.offsets.dtype)] = xp.arange(len(rows))
-    return rows[order], columns[order]
+    keys = xp.empty(len(rows), np.int64)
+    keys[backend.asarray(turns, graph.adjacency.offsets.dtype)] = (
+        rows.astype(np.int64) << 32 | columns
+    )
+    return keys >> 32, keys & 0xFFFFFFFF
 
 
 def factors(embedding: Embedding) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ MAX_PAIRS = 200_000_000
 """The most partners that may be asked for, over all the nodes."""
 _TILE_WIDTH = 512
 _FEW_PRODUCTS = 1 << 27
+_GROUPS_AT_ONCE = 6
 
 
 def checked_top(top: int, n_asked: int, n_choices: int) -> int:
@@ -122,13 +123,15 @@ class _Search:
         ]
 
         def search(first: int) -> None:
-            some = members[first : first + 16]  # One reading of the points serves them all.
+            some = members[
+                first : first + _GROUPS_AT_ONCE
+            ]  # One reading of the points serves them all.
             means = xp.stack([directions(part).mean(axis=0) for part in some])
             for part, promise in zip(some, means @ points.T, strict=True):
                 cut = max(len(promise) - effort, 0)
                 self.visit(part, columns[xp.sort(xp.argpartition(promise, cut)[cut:])])
 
-        list(backend.map(search, range(0, len(members), 16)))
+        list(backend.map(search, range(0, len(members), _GROUPS_AT_ONCE)))
 
     def _batches(self, rows: Array, width: int) -> list[Array]:
         height = max(1, self.backend.batch_size // width)

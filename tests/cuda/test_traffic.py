@@ -64,3 +64,16 @@ def test_a_log_goes_up_once_and_only_scores_come_down(cuda, edges, machine, mode
     ours, theirs = (np.argsort(result.sources) for result in (found, expected))
     assert_array_equal(found.n_new_edges[ours], expected.n_new_edges[theirs])
     assert_allclose(found.p_values[ours], expected.p_values[theirs], atol=2e-3)
+
+
+def test_features_and_similar_nodes_stay_on_the_device(cuda, edges, machine):
+    graph = gg.Graph.from_edges(*map(cuda.asarray, edges))
+    tally = machine.start_tally()
+    found = gg.features(graph, 32)
+    nearest = found.similar(top=30)
+
+    assert n_large(tally.uploads + tally.downloads) == 0
+    assert all(map(is_on_device, (found.positions, nearest.others, nearest.similarities)))
+    assert np.mean(nearest.nodes.get() % 3 == nearest.others.get() % 3) > 0.99
+    expected = gg.features(gg.Graph.from_edges(*edges, backend="cpu"), 32).similar(top=30)
+    assert_allclose(nearest.similarities.get(), expected.similarities, atol=2e-3)
