@@ -100,7 +100,9 @@ def read_hosts_and_times(path: Path, clock: Clock | None) -> tuple[list[str], np
     with files.advising_utf8():
         opened = _open(path, lambda cell: simplify(cell) in _HOST_HEADINGS, bare=True)
         if isinstance(opened, Head):
-            names = [line.strip().strip('"') for line in _lines(opened)]
+            names = [line.strip().strip('"') for line in _lines(opened) if line[:3] != "```"]
+            top = [simplify(name) in _HOST_HEADINGS for name in names[:5]]
+            names = names[top.index(True) + 1 :] if any(top) else names  # Under any title.
         elif not opened:
             names = []
         else:

@@ -192,6 +192,7 @@ def test_parts_may_not_disagree_on_the_order_of_day_and_month(write):
     "text",
     [
         "007\nb\n",
+        "Known intruders\nhost\n007\nb\n",
         "host\r\n007\r\nb\r\n007",
         "time,source,target\n1,007,x\n2,b,y\n",
         "1,U@D,007,x\n2,U@D,b,y\n",
