@@ -19,6 +19,7 @@ from sklearn.metrics import adjusted_rand_score
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 DIRECTED = ("challenge", "drosophila", "email-eu-core", "polblogs")
+TOO_SLOW = ("dblp-venues",)  # for the tools that are told its 60 classes
 # These were not looked at while the default method was chosen.
 HELD_OUT = [
     "actor",
@@ -193,7 +194,7 @@ def main(argv=None):
 
     folders = [options.data / part for part in ("labelled", "tasks")]
     paths = sorted(path.parent for folder in folders for path in folder.glob("*/labels.csv.gz"))
-    real = {path.name: read_labelled(path) for path in paths}
+    real = {path.name: read_labelled(path) for path in paths if path.name not in TOO_SLOW}
     graphs = real | {
         name + "-heavy-tailed" * heavy: sample_mixed(rates, heavy_tailed=heavy)
         for name, rates in MIXED_RATES.items()
