@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from grdpg_gpu.models.latent import sample_kernel as sample_kernel
     from grdpg_gpu.models.latent import sample_rdpg as sample_rdpg
     from grdpg_gpu.models.model import Sample as Sample
+    from grdpg_gpu.plots.report.page import Report as Report
+    from grdpg_gpu.plots.report.page import report as report
     from grdpg_gpu.prediction.links import LinkPredictor as LinkPredictor
     from grdpg_gpu.prediction.links import links as links
     from grdpg_gpu.prediction.task import Links as Links
@@ -93,6 +95,7 @@ _HOMES = {
     "models.enterprise": "sample_enterprise",
     "models.latent": "sample_grdpg sample_hoff sample_kernel sample_rdpg",
     "models.model": "Sample",
+    "plots.report.page": "Report report",
     "prediction.links": "LinkPredictor links",
     "prediction.task": "Links",
     "readers.events": "read_events",

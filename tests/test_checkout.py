@@ -31,7 +31,7 @@ def test_every_module_imports_with_cuda(cuda):
             try:
                 importlib.import_module(module.name)
             except ModuleNotFoundError as error:
-                assert error.name in ("cudf", "cuml", "igraph", "mpi4py", "plotly", "torch")
+                assert error.name in ("cudf", "cuml", "igraph", "mpi4py", "jinja2", "torch")
 
 
 def test_the_commands_embed_and_cluster_on_cuda(cuda, capfd, tmp_path, monkeypatch):

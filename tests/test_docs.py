@@ -50,7 +50,7 @@ def files(tmp_path, monkeypatch):
 def test_the_examples_of_a_page(name, files, capfd):
     blocks, names = re.findall(r"(?ms)^```(sh|console|python|pycon)\n(.*?)^```", page(name)), {}
     if "\ngrdpg report" in page(name):
-        pytest.importorskip("plotly")
+        pytest.importorskip("jinja2")
     assert blocks
     for language, text in blocks:
         if language == "python":

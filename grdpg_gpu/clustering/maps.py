@@ -8,9 +8,6 @@ from grdpg_gpu import progress
 from grdpg_gpu.backends.interchange import on_host
 from grdpg_gpu.backends.protocol import Backend
 from grdpg_gpu.backends.tsne import max_points, tsne
-from grdpg_gpu.clustering.overview import node_labels
-from grdpg_gpu.clustering.result import Clustering
-from grdpg_gpu.embedding.embed import embed
 from grdpg_gpu.embedding.result import Embedding
 
 _N_NEIGHBORS = 4
@@ -58,23 +55,6 @@ def hubs_and_others(degrees: np.ndarray, seed: int) -> np.ndarray:
     ranks = np.empty_like(random)
     ranks[np.argsort(-degrees, kind="stable")] = np.arange(len(degrees))
     return np.argsort(np.minimum(ranks, random), kind="stable")
-
-
-def cluster_map(clustering: Clustering, rows: np.ndarray, seed: int) -> tuple[np.ndarray, int]:
-    """Places for these nodes, and how many dimensions they stand for. Two need no t-SNE."""
-    embedding, labels = clustering.embedding, node_labels(clustering)[rows]
-    graph = embedding.graph
-    if embedding.n_components == 1 < min(graph.adjacency_shape):
-        embedding = embed(
-            graph, 2, matrix=embedding.matrix, tol=1e-2, backend=graph.backend, random_state=seed
-        )
-    points, places = node_points(embedding)[rows], np.zeros((len(rows), 2), np.float32)
-    if (d := points.shape[1]) <= 2:
-        places[:, :d] = points / (abs(points).max() or 1)
-        return _scattered(places, seed), d
-    if (reached := labels >= 0).any():
-        places[reached] = flatten(graph.backend, directions(points[reached]), labels[reached], seed)
-    return places, d
 
 
 def group_moments(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,21 +3,27 @@ import pytest
 
 import grdpg_gpu as gg
 from grdpg_gpu.clustering.overview import Mixing, graph_scree, mixing
-from grdpg_gpu.plots.report.descriptions import MixingDescription, describe_spectrum, percent
+from grdpg_gpu.plots.report.descriptions import (
+    Attractions,
+    describe_clusters,
+    describe_spectrum,
+    percent,
+)
 from tests.planted import block_graph
 
 
 def told(adjacency, k):
     graph = gg.Graph.from_matrix(adjacency)
-    habits = MixingDescription(graph, mixing(graph, gg.cluster(graph, k)))
-    return habits.overall(), [sentence.partition(":")[0] for sentence in habits.sentences()]
+    found = gg.cluster(graph, k)
+    sentences = Attractions(graph, mixing(graph, found)).sentences()
+    return describe_clusters(found.clusters), [sentence.partition(":")[0] for sentence in sentences]
 
 
 def test_planted_habits_are_told():
     rates = [[0.1, 1, 0.1], [1, 0.1, 0.1], [0.1, 0.1, 1.2]]
     overall, sentences = told(block_graph([60, 50, 40], rates, 30)[0], 3)
-    assert overall == "Of 3 clusters, 1 keeps to itself and 2 avoid their own. 1 pair attracts."
-    assert sentences[:2] == ["Cluster 2 keeps to itself", "Clusters 0 and 1 attract each other"]
+    assert overall == "1 keeps to itself and 2 are drawn to others"
+    assert sentences == ["Clusters 0 and 1 attract each other"]
 
 
 def test_direction_is_told():
@@ -31,7 +37,7 @@ def test_direction_is_told():
 def test_weights_count_where_every_pair_is_an_edge():
     side = np.repeat([0, 1], [25, 15])
     overall = told((1 + 9.0 * np.equal.outer(side, side)) * (1 - np.eye(40)), 2)[0]
-    assert overall == "Of 2 clusters, 2 keep to themselves. No pair attracts."
+    assert overall == "all keep to themselves"
 
 
 def test_chance_and_few_edges_show_no_leaning():

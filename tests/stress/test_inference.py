@@ -13,8 +13,6 @@ from scipy.sparse import csr_array, triu
 import grdpg_gpu as gg
 from grdpg_gpu import plots
 from grdpg_gpu.clustering.overview import graph_scree
-from grdpg_gpu.plots.report.analysis import analyze
-from grdpg_gpu.plots.report.page import render
 
 pytestmark = pytest.mark.filterwarnings("error")
 edges = gg.Graph.from_edges
@@ -70,7 +68,8 @@ def log_of(graph):
 
 
 def report(graph):
-    page = render("title", ["read"], analyze(graph))
+    pytest.importorskip("jinja2")
+    page = gg.report(graph).html
     assert not re.search(r"\b(nan|inf)\b", re.sub(r"(?s)<script.*|data:[^\"]*", "", page))
 
 

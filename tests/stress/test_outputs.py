@@ -67,7 +67,7 @@ def earlier(grdpg):
 
     def earlier(kind):
         if kind == "report":
-            pytest.importorskip("plotly")
+            pytest.importorskip("jinja2")
         line, names = COMMANDS[kind]
         if "log.csv" in line:
             assert grdpg(f"{COMPANY} -o log.csv").code == 0

@@ -3,10 +3,16 @@
 import numpy as np
 
 from grdpg_gpu.clustering.overview import Mixing, Scree
+from grdpg_gpu.clustering.result import ClusterTable
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
 from grdpg_gpu.graph.graph import Graph
 
 _MOST_TOLD = 6
+_HABITS = {
+    "keeps to itself": "keep to themselves",
+    "favours its own": "favour their own",
+    "is drawn to others": "are drawn to others",
+}
 
 
 def describe_spectrum(scree: Scree) -> list[str]:
@@ -54,46 +60,38 @@ def _times(lift: float) -> str:
     return f"{lift:,.0f} times" if lift >= 9.95 else f"{lift:.1f} times"
 
 
-class MixingDescription:
-    """What each cluster does, and which clusters attract each other."""
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def habits(table: ClusterTable) -> list[str]:
+    """One of ``_HABITS`` for each cluster."""
+    kinds = np.where(table.keeps_to_itself, table.inside_shares < 0.5, 2)
+    return np.array(list(_HABITS))[kinds].tolist()
+
+
+def describe_clusters(table: ClusterTable) -> str:
+    """What follows "The nodes fall into K clusters"."""
+    found = habits(table)
+    counts = [
+        f"{'all' if count == len(found) else format(count, ',')} {one if count == 1 else many}"
+        for one, many in _HABITS.items()
+        if (count := found.count(one))
+    ]
+    return " and ".join(filter(None, [", ".join(counts[:-1]), counts[-1]]))
+
+
+class Attractions:
+    """Which clusters attract each other."""
 
     def __init__(self, graph: Graph, mixing: Mixing) -> None:
         self._graph, self._mixing, self._leanings = graph, mixing, mixing.leanings
-        self._shares, self._chance, self._lifts = mixing.shares, mixing.chance, mixing.lifts
+        self._shares, self._lifts = mixing.shares, mixing.lifts
         self._stuff = "edge weight" if graph.weighted else "edges"
 
-    def habit(self, a: int) -> str:
-        if self._leanings[a, a] > 0:
-            return "keeps to itself" if self._shares[a, a] >= 0.5 else "favours its own"
-        return "avoids its own" if self._leanings[a, a] < 0 else "shows no leaning"
-
-    def inside(self, a: int) -> tuple[str, str]:
-        """The share that stays in a cluster, and that of chance."""
-        known = np.isfinite(self._shares[a, a])
-        return (percent(self._shares[a, a]), percent(self._chance[a])) if known else ("", "")
-
-    def drawn_to(self, a: int) -> str:
-        """The other clusters that this one favours, by their share of it."""
-        others = [b for b in np.argsort(-self._shares[a]) if b != a and self._leanings[a, b] > 0]
-        return ", ".join(f"{b} ({percent(self._shares[a, b])})" for b in others[:3])
-
     def sentences(self) -> list[str]:
-        """On the largest clusters that lean toward their own, the strongest attractions, and the
-        largest that lean away."""
-        own, away = (np.flatnonzero(self._leanings.diagonal() == side) for side in (1, -1))
-        return [
-            *map(self._inward, own[:_MOST_TOLD]),
-            *(self._attraction(a, b) for a, b in self._attractions()[:_MOST_TOLD]),
-            *map(self._inward, away[: _MOST_TOLD // 2]),
-        ]
-
-    def _inward(self, a: int) -> str:
-        its = f"its sources' {self._stuff}" if self._graph.bipartite else f"its {self._stuff}"
-        inside, chance = self.inside(a)
-        return (
-            f"Cluster {a} {self.habit(a)}: it has {inside} of {its} inside, where chance would "
-            f"give {chance}."
-        )
+        """On the strongest."""
+        return [self._attraction(a, b) for a, b in self._attractions()[:_MOST_TOLD]]
 
     def _attractions(self) -> list[tuple[int, int]]:
         """Pairs of clusters, by their weight over that of chance. A mutual pair stands once."""
@@ -119,23 +117,3 @@ class MixingDescription:
                 f"{there} of their {self._stuff}: {lift}."
             )
         return f"Cluster {a} points to cluster {b}, with {there} of its {self._stuff}: {lift}."
-
-    def overall(self) -> str:
-        habits = [self.habit(a) for a in range(len(self._leanings))]
-        plurals = {
-            "keeps to itself": "keep to themselves",
-            "favours its own": "favour their own",
-            "avoids its own": "avoid their own",
-            "shows no leaning": "show no leaning",
-        }
-        counts = [
-            f"{count:,} {one if count == 1 else many}"
-            for one, many in plurals.items()
-            if (count := habits.count(one))
-        ]
-        n_pairs = len(self._attractions())
-        pairs = {0: "No pair attracts", 1: "1 pair attracts"}.get(
-            n_pairs, f"{n_pairs:,} pairs attract"
-        )
-        listed = " and ".join(filter(None, [", ".join(counts[:-1]), counts[-1]]))
-        return f"Of {len(habits):,} clusters, {listed}. {pairs}."

@@ -1,89 +1,76 @@
-"""The sections that an event log adds: likely links, and anomalies."""
+"""What an event log adds to the page: alerts, and likely links."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
 from grdpg_gpu.backends.interchange import on_host
-from grdpg_gpu.detection.anomalies import anomalies
+from grdpg_gpu.detection.explanation import MOST_EXPLAINED
 from grdpg_gpu.detection.result import Anomalies
-from grdpg_gpu.errors import InputError
+from grdpg_gpu.detection.scoring.calibration import LEVEL
+from grdpg_gpu.detection.state.activity import DAY
 from grdpg_gpu.graph.events import Events
 from grdpg_gpu.plots.report.descriptions import percent
-from grdpg_gpu.plots.report.markup import Html, aside, names, section, table, tag
-from grdpg_gpu.prediction.links import links
+from grdpg_gpu.plots.report.node_data import Nodes
 from grdpg_gpu.prediction.task import Links
 
-_N_ROWS = 15
-_N_TARGETS = 3
-_LEVEL = 0.01
-_LINKS_A_SOURCE = 3
+FALSE_DISCOVERY_RATE = 0.05
+_N_LINKS = 15
+_SPAN = " from {} to {}"  # as the detector's sentences have it
 
 
-def log_sections(
-    log: Events, split: str | None, options: dict[str, Any], **shared: Any
-) -> list[Html]:
-    """``options`` read the log. If it is too short for a section, that says so in a sentence."""
-    undecided = options.get("directed") is None and not (options.get("symmetrize") or log.bipartite)
-    arcs = replace(log, directed=True) if undecided else log  # as `grdpg anomalies` reads it
-    try:
-        found = anomalies(arcs, split or "70%", **shared)
-        unusual = _anomalies(found, log)
-    except InputError as error:
-        if split:
-            raise
-        unusual = [tag("p", f"Left out. {error}")]
-    try:
-        likely = _links(links(log, top=_LINKS_A_SOURCE, **shared), log)
-    except InputError as error:
-        likely = [tag("p", f"Left out. {error}")]
-    return [section("links", "Likely links", *likely), section("anomalies", "Anomalies", *unusual)]
+def when(log: Events, time: float) -> str:
+    """A date or, in a log of plain seconds that covers a day or more, a day from its start."""
+    start, end = log.span
+    if log.dated:
+        return log.spell(np.floor(time)).replace("T", " ").replace("Z", " UTC")
+    if end - start < DAY:
+        return f"time {log.spell(time)}"
+    days, seconds = divmod(int(time - start), int(DAY))
+    return f"day {days + 1:,}, {seconds // 3600:02}:{seconds // 60 % 60:02}"
 
 
-def _links(found: Links, log: Events) -> list[Html]:
-    best = np.argsort(-on_host(found.scores), kind="stable")[: 2 * _N_ROWS]
-    columns = (on_host(x)[best].tolist() for x in (found.sources, found.targets, found.scores))
-    rows: dict[object, list[object]] = {}
-    for source, target, chance in zip(*columns, strict=True):
+def describe_alerts(found: Anomalies, log: Events, nodes: Nodes) -> dict[str, Any]:
+    """The sources that the detector explains, by rank. The first ``n_standing`` stand out."""
+    p_values = found.p_values
+    is_alert = p_values < LEVEL
+    is_standing = is_alert & (false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE)
+    first = found.alerts(1.0, MOST_EXPLAINED)
+    columns, rows = first.table_columns(), []
+    cells = (columns[name].to_pylist() for name in ("explanation", "first_time", "last_time"))
+    for source, log_p, reason, *times in zip(
+        first.sources.tolist(), first.log_p_values, *cells, strict=True
+    ):
+        if reason is None:
+            break
+        if not log.dated:
+            spelled, days = map(log.spell, times), (when(log, time) for time in times)
+            reason = reason.replace(_SPAN.format(*spelled), _SPAN.format(*days))
+        reason = reason.removeprefix(f"{source} ")
+        rows.append({"name": str(source), "p": _p_value(log_p), "reason": reason})
+    return {
+        "rows": rows,
+        "nodes": nodes.find(first.sources[: len(rows)]),
+        "n_standing": int(is_standing.sum()),
+        "n_alerts": int(is_alert.sum()),
+        "n_sources": len(p_values),
+        "n_by_chance": LEVEL * len(p_values),
+        "split": when(log, found.split),
+        "notes": found.notes,
+    }
+
+
+def describe_links(found: Links, log: Events, nodes: Nodes) -> list[tuple[int, int, str]]:
+    """The numbers of the two nodes, and the probability."""
+    best = np.argsort(-on_host(found.scores), kind="stable")[: 2 * _N_LINKS]
+    sources = nodes.find(on_host(found.sources)[best]).tolist()
+    targets = nodes.find(on_host(found.targets)[best], as_targets=True).tolist()
+    rows: dict[object, tuple[int, int, str]] = {}
+    for source, target, chance in zip(sources, targets, on_host(found.scores)[best], strict=True):
         pair = frozenset([source, target]) if log.symmetric else (source, target)
-        rows.setdefault(pair, [names([source]), names([target]), percent(chance)])
-    about = (
-        "These pairs have no edge yet, and are the likeliest to gain one while the graph grows by "
-        "a quarter. Each source puts forward only its best few."
-    )
-    listed = table(["Source", "Target", "Probability"], list(rows.values())[:_N_ROWS], [2])
-    return [tag("p", about), listed]
-
-
-def _anomalies(found: Anomalies, log: Events) -> list[Html]:
-    rows, n_sources = [], len(found.sources)
-    evidence = found.alerts(1.0, _N_ROWS).table_columns()["evidence"].to_pylist()
-    for i, kinds in enumerate(evidence):
-        targets = found.edges.targets[found.edges.ranks == i + 1][:_N_TARGETS].tolist()
-        expected = "" if found.expected is None else f"{found.expected[i]:,.1f}"
-        rows.append(
-            [
-                i + 1,
-                names([found.sources[i]]),
-                _p_value(found.log_p_values[i]),
-                f"{found.n_new_edges[i]:,}",
-                expected,
-                "yes" * bool(found.is_new[i]),
-                names(targets),
-                kinds.replace("_", " ").replace(" |", ","),
-            ]
-        )
-    about = (
-        f"The model learned from the events before {log.spell(found.split)}, and ranks "
-        f"{n_sources:,} sources by what they did afterwards. Under p = {_LEVEL}: "
-        f"{int((found.p_values < _LEVEL).sum()):,}, where chance would give about "
-        f"{_LEVEL * n_sources:,.1f}."
-    )
-    headings = ["Rank", "Source", "p-value", "New edges", "Expected", "New node", "Most surprising"]
-    headings.append("Evidence")
-    caution = aside(*found.notes, "A low p-value is a reason to look, and no proof of harm.")
-    return [tag("p", about), table(headings, rows, [0, 2, 3, 4]), caution]
+        rows.setdefault(pair, (source, target, percent(chance)))
+    return list(rows.values())[:_N_LINKS]
 
 
 def _p_value(logarithm: float) -> str:

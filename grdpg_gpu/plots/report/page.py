@@ -1,195 +1,213 @@
-"""Puts the report together."""
+"""``report``: puts the page together."""
 
+import base64
+import html
+import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 
 from grdpg_gpu import __version__
-from grdpg_gpu.clustering import maps, overview
+from grdpg_gpu.atomic import replacing
+from grdpg_gpu.backends.protocol import Backend
+from grdpg_gpu.backends.tasks import for_task
+from grdpg_gpu.clustering import overview
 from grdpg_gpu.clustering.result import Clustering
+from grdpg_gpu.detection.result import Anomalies
 from grdpg_gpu.embedding.dimension import MAX_DIMENSION
-from grdpg_gpu.embedding.tables import as_arrow, node_columns
+from grdpg_gpu.errors import GrdpgError
+from grdpg_gpu.graph.events import Events
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.plots import charts
-from grdpg_gpu.plots.report import map_data
-from grdpg_gpu.plots.report.analysis import Analysis
-from grdpg_gpu.plots.report.descriptions import MixingDescription, describe_spectrum
-from grdpg_gpu.plots.report.markup import (
-    Html,
-    aside,
-    bullets,
-    join,
-    names,
-    picture,
-    section,
-    table,
-    tag,
-)
+from grdpg_gpu.plots.report import descriptions, events, islands
+from grdpg_gpu.plots.report.analysis import Analysis, analyze, paths_in
+from grdpg_gpu.plots.report.node_data import MOST_DETAILED, Nodes, numbers_among
 from grdpg_gpu.plots.style import GREY, colors
+from grdpg_gpu.prediction.task import Links
+from grdpg_gpu.readers.options import Time
 
-_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline' blob:; "
-    "style-src 'unsafe-inline'; img-src data: blob:"
-)
-_MOST_ROWS = 100
-_MOST_PICTURED = 256
-_N_MEMBERS = 3
+_MOST_PICTURED = 256  # clusters, in the block matrix
+_N_COLORS = 64
+_N_NAMED = 3
 
 
-def render(title: str, read: Sequence[str], analysis: Analysis, seed: int = 0) -> str:
-    """``read`` is a sentence on the input and then its notes."""
-    graph, clustering, scree, log_sections = analysis
-    nodes = _Nodes(graph, clustering)
-    head = [
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", _asset("page.css")),
-    ]
-    drawn, scripts = _map(nodes, clustering, seed)
-    body = [
-        tag("h1", tag("bdi", title)),
-        section("read", "What was read", tag("p", read[0]), bullets([*read[1:], nodes.spread()])),
-        _spectrum(scree),
-        _clusters(graph, clustering, nodes, scree.n_signal),
-        drawn,
-        *log_sections,
-        tag("footer", f"grdpg {__version__}, on {clustering.backend}, with seed {seed}."),
-    ]
-    page = tag("html", tag("head", *head), tag("body", tag("main", *body), scripts), lang="en")
-    return f"<!doctype html>\n{page}\n"
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A page, which a notebook shows, and the results on it."""
 
+    html: str
+    title: str
+    input: Graph | Events
+    """What was read: ``Events`` if it has times."""
+    clustering: Clustering
+    anomalies: Anomalies | None
+    eigenvalues: np.ndarray
+    """Those that stand out of the noise."""
 
-def _asset(name: str) -> Html:
-    return Html((files(__package__) / name).read_text("utf-8"))
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the page, whole or not at all."""
+        with replacing(Path(path)) as stream:
+            stream.write(self.html.encode(errors="replace"))
 
+    def __repr__(self) -> str:
+        return f"<Report: {self.title}>"
 
-class _Nodes:
-    """Each node's name, cluster and number of edges. If bipartite, targets follow sources."""
-
-    def __init__(self, graph: Graph, clustering: Clustering) -> None:
-        self.names = as_arrow(node_columns(graph.nodes, graph.right_nodes, {}, {})["node"])
-        self.labels, self.degrees = overview.node_labels(clustering), overview.edge_counts(graph)
-        self.n_sources, self.bipartite = graph.adjacency.shape[0], graph.bipartite
-
-    def spread(self) -> Html:
-        hub, n_isolated = int(self.degrees.argmax()), int((self.degrees == 0).sum())
-        return join(
-            [
-                f"Edges at a node: {np.median(self.degrees):,.10g} at the median, and "
-                f"{self.degrees[hub]:,} at most, at node ",
-                names([self.names[hub].as_py()]),
-                f". Nodes without any: {n_isolated:,}." if n_isolated else ".",
-            ]
-        )
-
-    def best_connected(self, rows: np.ndarray) -> Html:
-        sides = np.split(rows, [np.searchsorted(rows, self.n_sources)])
-        best = (side[np.argsort(-self.degrees[side], kind="stable")[:_N_MEMBERS]] for side in sides)
-        return join(
-            (names(self.names[i].as_py() for i in side) for side in best if len(side)), " → "
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe title="{html.escape(self.title)}" srcdoc="{html.escape(self.html)}" '
+            'sandbox="allow-scripts allow-downloads" style="width:100%;height:50rem;border:0">'
+            "</iframe>"
         )
 
 
-def _spectrum(scree: overview.Scree) -> Html:
-    words = " ".join(describe_spectrum(scree))
-    band = "The band is what the same edges give with random signs, which erase all structure."
-    plot = picture(partial(charts.scree, scree), (8.5, 3.7), words)
-    return section("spectrum", "Spectrum", tag("p", words), plot, aside(band))
+def report(
+    graph: Any,
+    n_clusters: int | None = None,
+    *,
+    split: Time | None = None,
+    title: str | None = None,
+    backend: str | Backend = "auto",
+    random_state: int = 0,
+    **options: Any,
+) -> Report:
+    """Make one offline page: what was found, who is in which cluster, a map and any alerts.
+
+    Parameters
+    ----------
+    graph
+        Anything that ``read_graph`` or ``read_events`` takes, with their ``options``.
+    n_clusters
+        K; chosen from the data if left out.
+    split
+        In a log with times, alerts are sought after this one.
+    title
+        Left out, the name of the file and its folder.
+    """
+    try:
+        import jinja2
+    except ImportError as error:
+        raise GrdpgError("A report needs Jinja. Install it with `pip install jinja2`.") from error
+    backend = for_task(backend, "cluster", n_clusters)
+    analysis = analyze(graph, n_clusters, split, backend, random_state, options)
+    title = title or _title(paths_in(graph), analysis.graph)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": "{:,.0f}".format, "counted": descriptions.counted}
+    templates.policies["json.dumps_function"] = partial(json.dumps, default=lambda x: x.tolist())
+    page = templates.get_template("page.html").render(_contents(analysis), title=title)
+    anomalies = analysis.anomalies if isinstance(analysis.anomalies, Anomalies) else None
+    eigenvalues = analysis.scree.values[: analysis.scree.n_signal]
+    return Report(page, title, analysis.log, analysis.clustering, anomalies, eigenvalues)
 
 
-def _clusters(graph: Graph, clustering: Clustering, nodes: _Nodes, n_signal: int) -> Html:
-    k, notes = clustering.n_clusters, list(clustering.notes)
-    if k == 1:
-        whole = "The graph is not divided: there is one cluster. Ask for more with -k."
-        return section("clusters", "Clusters", tag("p", whole), aside(*notes))
-    if k > n_signal < MAX_DIMENSION and not clustering.origin.is_finest:
+def _title(paths: list[Path], graph: Graph) -> str:
+    if not paths or paths == [Path("-")]:
+        return f"A graph of {descriptions.counted(graph.n_nodes, 'node')}"
+    first = paths[0].absolute()
+    others = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    return f"{first.parent.name}/{first.name}{others}"
+
+
+def _contents(analysis: Analysis) -> dict[str, Any]:
+    """What the template needs. Its scripts read ``facts`` and ``packed``."""
+    log, graph, clustering = analysis.log, analysis.graph, analysis.clustering
+    nodes, alerts, links, span = Nodes(analysis), None, [], None
+    if isinstance(log, Events):
+        span = [events.when(log, time) for time in log.span]
+        if isinstance(analysis.anomalies, Anomalies):
+            alerts = events.describe_alerts(analysis.anomalies, log, nodes)
+        if isinstance(analysis.links, Links):
+            links = events.describe_links(analysis.links, log, nodes)
+    hubs = np.argsort(-nodes.degrees, kind="stable")[:_N_NAMED]
+    alerted = alerts["nodes"] if alerts else np.zeros(0, int)
+    mentioned = np.array([*hubs, *alerted[alerted >= 0], *(x for row in links for x in row[:2])])
+    packed, kept, facts = nodes.pack(mentioned)
+
+    def named(node: int) -> dict[str, Any]:
+        return {"name": nodes.names[node].as_py(), "number": int(np.searchsorted(kept, node))}
+
+    facts |= {
+        "frame": [islands.WIDTH, islands.HEIGHT],
+        "colors": list(map(to_hex, colors(_N_COLORS))),
+        "grey": GREY,
+        "bipartite": graph.bipartite,
+        "level": analysis.levels.index(clustering),
+        "levels": list(map(_clusters, analysis.levels)),
+        "alerts": alerts and alerts | {"nodes": numbers_among(kept, alerted)},
+    }
+    spectrum = " ".join(descriptions.describe_spectrum(analysis.scree))
+    return _mixing(analysis) | {
+        "version": __version__,
+        "analysis": analysis,
+        "graph": graph,
+        "span": span,
+        "alerts": alerts,
+        "links": [(named(source), named(target), chance) for source, target, chance in links],
+        "hubs": list(map(named, hubs)),
+        "degrees": {"median": np.median(nodes.degrees), "most": int(nodes.degrees.max())},
+        "groups": descriptions.describe_clusters(clustering.clusters),
+        "spectrum": spectrum,
+        "scree": _picture(partial(charts.scree, analysis.scree), (7.5, 3.5)),
+        "n_kept": len(kept),
+        "n_detailed": MOST_DETAILED,
+        "facts": facts,
+        "packed": packed,
+    }
+
+
+def _clusters(clustering: Clustering) -> dict[str, Any]:
+    table = clustering.clusters
+    sources = overview.node_labels(clustering)[: len(clustering.nodes)]
+    return {
+        "sizes": table.sizes,
+        "sources": np.bincount(sources + 1, minlength=len(table.sizes) + 1)[1:],
+        "habits": descriptions.habits(table),
+        "inside": list(map(descriptions.percent, table.inside_shares)),
+        "partners": table.partners,
+        "shares": [list(map(descriptions.percent, shares)) for shares in table.partner_shares],
+    }
+
+
+def _mixing(analysis: Analysis) -> dict[str, Any]:
+    graph, clustering, k = analysis.graph, analysis.clustering, analysis.clustering.n_clusters
+    notes = list(clustering.notes)
+    if k > max(analysis.scree.n_signal, 1) < MAX_DIMENSION and not clustering.origin.is_finest:
         notes.append(
             f"The spectrum shows fewer than {k:,} clusters, so some may follow chance: even a "
-            "random graph can be cut into clusters that seem to lean."
+            "random graph can be cut into clusters that seem to keep to themselves."
         )
     if graph.has_negative_weights:
-        notes.append("These figures count the edges of positive weight.")
-    notes.append("Chance means the same edges, placed by the nodes' degrees alone.")
+        notes.append("The shares count the edges of positive weight.")
+    if not 1 < k <= _MOST_PICTURED:
+        return {"cluster_notes": notes, "attractions": [], "block_matrix": None}
     mixing = overview.mixing(graph, clustering)
-    habits, rows = MixingDescription(graph, mixing), []
-    for a, color in enumerate(colors(min(k, _MOST_ROWS))):
-        if len(members := np.flatnonzero(nodes.labels == a)):
-            swatch = join([tag("span", class_="swatch", style=f"background:{to_hex(color)}"), a])
-            facts = habits.habit(a), *habits.inside(a), habits.drawn_to(a)
-            rows.append([swatch, f"{len(members):,}", *facts, nodes.best_connected(members)])
-    if k > _MOST_ROWS:
-        notes.append(f"The table has the {_MOST_ROWS} largest clusters.")
-    if k > len(mixing.counts):
-        notes.append(f"The figures cover the {len(mixing.counts):,} largest.")
-    headings = ["Cluster", "Nodes", "Habit", "Inside", "By chance", "Drawn to", "Best connected"]
-    parts = [tag("p", habits.overall()), bullets(habits.sentences())]
-    if k <= _MOST_PICTURED:
-        draw = partial(charts.block_matrix, mixing)
-        parts.append(picture(draw, (5.6, 4.4), "The edges between clusters, over chance"))
-    parts += [table(headings, rows, numeric=(1, 3, 4)), aside(*notes)]
-    return section("clusters", "Clusters", *parts)
+    return {
+        "cluster_notes": notes,
+        "attractions": descriptions.Attractions(graph, mixing).sentences(),
+        "block_matrix": _picture(partial(charts.block_matrix, mixing), (5.6, 4.4)),
+    }
 
 
-def _map(nodes: _Nodes, clustering: Clustering, seed: int) -> tuple[Html, Html]:
-    from plotly.offline import get_plotlyjs
-
-    preference = maps.hubs_and_others(nodes.degrees, seed)[: map_data.MOST_NODES]
-    rows = np.sort(preference)
-    places, d = maps.cluster_map(clustering, rows, seed)
-    is_target = np.arange(len(nodes.labels)) >= nodes.n_sources
-    chosen = map_data.MapNodes(
-        nodes.names.take(as_arrow(rows)),
-        places,
-        nodes.labels[rows],
-        nodes.degrees[rows],
-        is_target[rows],
-    )
-    data, layout = map_data.pack(chosen, np.searchsorted(rows, preference))
-    palette = [GREY, *map(to_hex, colors(clustering.n_clusters))]
-    settings = layout | {"colors": palette, "bipartite": nodes.bipartite}
-    scripts = [
-        Html("<!-- Next is plotly.js, gzipped: copyright Plotly, Inc., under the MIT licence. -->"),
-        tag(
-            "script", Html(map_data.packed(get_plotlyjs().encode())), id="plotly", type="text/plain"
-        ),
-        tag("script", Html(data), id="nodes", type="text/plain", data_about=json.dumps(settings)),
-        tag("script", _asset("map.js")),
-    ]
-    drawn = _map_section(clustering.n_clusters, d, layout["count"], len(nodes.labels))
-    return drawn, join(scripts, "\n")
-
-
-def _map_section(k: int, d: int, n_kept: int, n_nodes: int) -> Html:
-    about = "These are the embedding's own coordinates."
-    if d > 2:
-        about = (
-            f"Nodes that connect alike lie together. This is t-SNE of {d} dimensions, so the gaps "
-            "between islands mean little."
-        )
-    about += " Drag to move, scroll to zoom, and double-click to go back."
-    if n_kept < n_nodes:
-        about += (
-            f" To stay small, the page has {n_kept:,} of the {n_nodes:,} nodes: the best "
-            "connected, and a sample of the rest. The cluster command lists them all."
-        )
-    prompt = "Find a node by name"
-    choices = [tag("option", f"Cluster {a}", value=a + 1) for a in range(k)]
-    controls = [
-        tag("input", id="search", type="search", placeholder=prompt, aria_label=prompt),
-        tag("select", tag("option", "All clusters", value=0), *choices, id="only", title="Show"),
-        tag("span", "The map needs JavaScript.", id="shown", class_="aside"),
-    ]
-    return section(
-        "map",
-        "Map",
-        tag("div", *controls, class_="controls"),
-        tag("div", id="matches", role="status"),
-        tag("div", tag("div", id="plot"), tag("div", id="tip", hidden=""), class_="frame"),
-        aside(about),
-    )
+def _picture(draw: Callable[..., Any], size: tuple[float, float]) -> str:
+    """The address of what ``draw(ax=…)`` plots, whatever the user's Matplotlib settings are."""
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams["svg.hashsalt"] = "grdpg"  # or each run has other identifiers
+        figure, svg = Figure(size, layout="constrained"), io.BytesIO()
+        draw(ax=figure.subplots())
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
