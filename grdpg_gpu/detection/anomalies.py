@@ -87,8 +87,9 @@ def anomalies(
             )
         contacts, names = contacts.spread(chosen, period, time), activity.names
         is_source = chosen.to_host(marked(chosen.xp, contacts.rows, len(names[0])))
-        past = contacts.take(is_past := contacts.first < time)
-        later, ignored = without_ignored(chosen, contacts.take(~is_past), names, ignore)
+        past, later = chosen.map(contacts.take, (contacts.first < time, contacts.first >= time))
+        del contacts
+        later, ignored = without_ignored(chosen, later, names, ignore)
         if not len(past.rows):
             raise InputError(f"Nothing but logoffs comes before the split {str(split)!r}.")
         is_source[ignored] = False
@@ -96,7 +97,7 @@ def anomalies(
         if model == "dirichlet":
             return rank_by_dirichlet(activity, past, later, listed, settings)
         activity = activity.extended(past, names)
-        del contacts, past
+        del past
         fitted = Model(activity, replace(settings, is_long=end - time > DAY))
         exposure = max(1.0, (end - time) / period)
         return rank(fitted, later, names, listed, start=time, exposure=exposure)

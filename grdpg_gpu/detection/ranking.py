@@ -1,6 +1,7 @@
 """Puts the scores of a batch in order, with each flood as one incident."""
 
 from dataclasses import replace
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,15 +110,22 @@ def in_order(
     is_tied = np.diff(log_p[order], append=1) == 0  # Sorting on three keys is slow, so only these.
     tied = order[is_tied := is_tied | np.roll(is_tied, 1)]
     order[is_tied] = tied[np.lexsort((tied, -n_new[tied], log_p[tied]))]
-    ranks, bounds = np.zeros(len(log_p), np.int64), None
+    ranks = np.zeros(len(log_p), np.int64)
     ranks[order] = np.arange(1, len(order) + 1)
-    if settings.combiner in BOUNDS and not settings.randomized:
-        bounds = mid_p_bound(tested[1], settings.combiner, tested[0], len(log_p))[order]
-    # One key sorts by rank and then by p-value, to float32's precision.
-    surprise = (-edges.log_p).astype(np.float32).clip(0).view(np.int32) & 0x7FFFFFFF
-    by_rank = np.argsort((ranks[edges.rows] << 32) - surprise)
-    rows, columns, times, edge_log_p = ordered_map(lambda field: field[by_rank], edges)
-    new_edges = NewEdges(ranks[rows], names[0][rows], names[1][columns], times, edge_log_p)
+
+    def ranked_bounds() -> np.ndarray | None:
+        if settings.combiner not in BOUNDS or settings.randomized:
+            return None
+        return mid_p_bound(tested[1], settings.combiner, tested[0], len(log_p))[order]
+
+    def ranked_edges() -> NewEdges:
+        # One key sorts by rank and then by p-value, to float32's precision.
+        surprise = (-edges.log_p).astype(np.float32).clip(0).view(np.int32) & 0x7FFFFFFF
+        by_rank = np.argsort((ranks[edges.rows] << 32) - surprise)
+        rows, columns, times, edge_log_p = (field[by_rank] for field in edges)
+        return NewEdges(ranks[rows], names[0][rows], names[1][columns], times, edge_log_p)
+
+    bounds, new_edges = ordered_map(call, (ranked_bounds, ranked_edges))
     result = Anomalies(
         names[0][order],
         log_p[order] + 0.0,

@@ -29,9 +29,9 @@ MIXTURE = np.array([
 """The weights of a rate's terms, before any edge is held out."""
 POPULARITY = np.array([0, 0, 1.0, 0, 0, 0, 0, 0, 0])
 
-EXACT_TERMS = 1 << 29
+EXACT_TERMS = 1 << 28
 """Sums over targets are exact while the known pairs times the targets are no more than this."""
-_FEWEST_LANDMARKS, _LANDMARKS_PER_DIMENSION = 256, 32
+_FEWEST_LANDMARKS, _LANDMARKS_PER_DIMENSION = 192, 32
 _UNSEEN_CHOICE = 0.03  # How often an intruder picks a host that was never seen.
 _PRIOR_EDGES = 10.0  # How many held-out edges the starting mixture is worth.
 _TIE = 1e-5

@@ -5,6 +5,8 @@ and the counts, and calibrates the p-values.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +98,7 @@ class Model:
         backend, baselines = self.backend, self.baselines.padded(shape)
         pairs = positions_in(backend, self.activity.keys, contacts.keys)
         seen = baselines.observe(contacts, pairs, exposure)
-        measured = measure(baselines, seen, directed=self.activity.directed)
+        measured, (targets, found) = self._measure(baselines, seen, [1, 1])
         raw = self._edge_log_p(self._in_context(self.rates, measured), measured, start)
         corrected = self.edge_calibration(raw)
         hosts = self._hosts(measured, corrected, self._expected(measured, exposure))
@@ -107,7 +109,6 @@ class Model:
             weights, p = np.exp(log_weights), np.exp(log_p)
             log_p = (log_p - np.log(weights + p * (1 - weights).clip(0))).clip(max=-1e-12)
             hosts.parts["standing"] = -log_weights
-        targets, found = _target_excesses(baselines, seen)
         return Scores(
             seen,
             measured,
@@ -119,6 +120,14 @@ class Model:
             found,
         )
 
+    def _measure(self, baselines: Baselines, seen: Observation, strides: list[int]) -> Any:
+        """The sources and, on another thread, the targets."""
+        sides = (
+            partial(measure, baselines, seen, directed=self.activity.directed, stride=strides[0]),
+            partial(_target_excesses, baselines, seen, strides[1]),
+        )
+        return self.backend.map(call, sides)
+
     def _replay(self) -> list[_HeldOut]:
         n_periods, settings, baselines = len(self.activity.periods), self.settings, self.baselines
         n_held_out = min(n_periods // 2, _MOST_HELD_OUT) * settings.holds_out
@@ -129,8 +138,7 @@ class Model:
             if not held_out:  # Hosts that a scan or a flood brought in are not known.
                 known = (int((hosts.n_periods > 0).sum()) for hosts in baselines.hosts)
                 strides = [count * n_held_out // _MOST_MEASURED + 1 for count in known]
-            measured = measure(baselines, seen, directed=self.activity.directed, stride=strides[0])
-            _, found = _target_excesses(baselines, seen, strides[1])
+            measured, (_, found) = self._measure(baselines, seen, strides)
             start = self.activity.start_of(self.activity.periods[step].number)
             clean = without_attacks(self.backend, measured)
             held_out.append(_HeldOut(step, start, clean, _least(found, *found)))
@@ -278,14 +286,17 @@ class Model:
         owners = measured.owners[counted]
         if not self.settings.is_plain:  # No one edge settles it.
             edges = np.maximum(edges, (edges + 3 * _DECISIVE_EDGE) / 4)
-        log_p = combine(edges[counted], self.settings.combiner, owners, n_sources)
+        tests = [partial(combine, edges[counted], self.settings.combiner, owners, n_sources)]
+        if means is not None:
+            tests.append(partial(self._count_model(measured).log_p, measured.n_gains, means))
+        log_p, *of_counts = self.backend.map(call, tests)
         if self.correlation:  # The sum of k correlated normal scores has this much more variance.
             others = (np.bincount(owners, minlength=n_sources) - 1).clip(0)
             spread = np.sqrt(1 + others * self.correlation)
             log_p = special.log_ndtr(special.ndtri_exp(log_p) / spread)
         parts = {"unlikely_partners": log_p}
-        if means is not None:
-            parts["many_partners"] = self._count_model(measured).log_p(measured.n_gains, means)
+        if of_counts:
+            parts["many_partners"] = of_counts[0]
             both = log_p + parts["many_partners"]
             log_p = both + np.log1p(-both)  # Fisher's rule for two.
         if self.settings.is_plain:
@@ -332,7 +343,7 @@ def _least(found: dict[str, Excess], *kinds: str) -> np.ndarray:
 
 
 def _target_excesses(
-    baselines: Baselines, seen: Observation, stride: int = 1
+    baselines: Baselines, seen: Observation, stride: int
 ) -> tuple[np.ndarray, dict[str, Excess]]:
     xp = baselines.backend.xp
     targets = xp.flatnonzero(marked(xp, seen.contacts.columns, len(seen.gains[1])))[::stride]
