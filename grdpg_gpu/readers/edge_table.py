@@ -153,6 +153,9 @@ class EdgeTable:
         for end in columns.ends:
             if (missing := _find_missing(rows[end], markers)) is None:
                 continue
+            if skips is False:
+                place = rows.where(int(missing.argmax()))
+                raise InputError(f"{place}: a name is missing. Fill or remove that row.")
             if not skips:
                 name = rows[end][row := int(missing.argmax())].as_py()
                 marker = f" If {name!r} is a name, give --no-skip-missing." * (name in markers)

@@ -64,6 +64,9 @@ def test_pairs_that_read_two_ways_or_none_are_refused(pairs):
 def test_a_file_of_pairs_gives_every_row(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("id,u,v\n1,007,-\n2,007,-\n")
     assert [end.to_pylist() for end in read_pairs(path)] == [["007"] * 2, ["-"] * 2]
+    path.write_text("u,v\na,b\nc,\n")
+    with pytest.raises(InputError, match=r"line 3: a name is missing\. Fill or remove"):
+        read_pairs(path)
     path.write_text("one,other\na,b\n")
     with pytest.raises(InputError, match="header or a pair"):
         read_pairs(path, (["a"], ["b"]))
