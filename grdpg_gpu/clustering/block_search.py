@@ -36,11 +36,15 @@ class BlockSearch:
             keys = self._problem.parents.astype(np.int64) << 32 | pieces
             pieces = xp.unique(keys, return_inverse=True)[1].astype(np.int32)
         model = self._settled(BlockModel(self._problem, pieces))
-        for _ in range(_MOST_SPLIT_ROUNDS):
+        for number in range(_MOST_SPLIT_ROUNDS):
             trial = self._settled(model.relabelled(self._sketch.halves(model)))
             rise, n_new = trial.saving - model.saving, trial.k - model.k
             model = trial if rise > 0 else model
             if rise < _SETTLED * abs(model.saving) / max(1, min(n_new, 10)):
+                break
+            # A graph that is no block model gains a little from every round, without end.
+            is_creeping = number >= 2 and 5 * n_new < model.k and distinctness(model) < 1.5
+            if is_creeping and not has_homogeneous_blocks(model):
                 break
         # Any earlier, merges of blocks with nothing in common would swallow the seeds of weak ones.
         if self._merged(model, for_every_block=True) is not model:
