@@ -14,7 +14,9 @@ from grdpg_gpu.errors import InputError
 from grdpg_gpu.graph import arrow
 from grdpg_gpu.graph.graph import Graph
 from grdpg_gpu.graph.lookup import locate
+from grdpg_gpu.readers.text.numbers import is_number, to_numbers
 
+_MOSTLY = 0.7  # A column with this share of numbers is one of numbers, with faults.
 _BLANKS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "\\N"]
 
 
@@ -82,8 +84,8 @@ def _of_table(table: Any, graph: Graph) -> tuple[sparse.csr_array, np.ndarray]:
 def _of_columns(
     rows: np.ndarray, columns: dict[str, pa.Array], n: int
 ) -> Iterator[sparse.csr_array]:
-    for cells in columns.values():
-        if (numbers := _numbers(cells)) is None:
+    for heading, cells in columns.items():
+        if (numbers := _numbers(heading, cells)) is None:
             yield _indicators(rows, cells, np.ones(len(rows)), n)
         else:
             column = np.full((n, 1), np.nan)
@@ -92,8 +94,8 @@ def _of_columns(
 
 
 def _of_words(rows: np.ndarray, columns: dict[str, pa.Array], n: int) -> sparse.csr_array:
-    words, *others = columns.values()
-    counts = _numbers(others[0]) if others else np.ones(len(rows))
+    (_, words), *others = columns.items()
+    counts = _numbers(*others[0]) if others else np.ones(len(rows))
     if len(others) > 1 or counts is None:
         raise InputError(
             f"A node has several rows of covariates, with the columns {', '.join(columns)}. Give "
@@ -102,19 +104,26 @@ def _of_words(rows: np.ndarray, columns: dict[str, pa.Array], n: int) -> sparse.
     return _tf_idf(_indicators(rows, words, counts, n))
 
 
-def _numbers(cells: pa.Array) -> np.ndarray | None:
+def _numbers(heading: str, cells: pa.Array) -> np.ndarray | None:
     """With NaN where a cell is missing. None if these are categories."""
     if pa.types.is_dictionary(cells.type):
         return None
     if pa.types.is_temporal(cells.type):
         cells = cells.view(pa.int64() if cells.type.bit_width == 64 else pa.int32())
-    elif not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-        cells = pc.utf8_trim_whitespace(cells.cast(arrow.TEXT))
-        cells = pc.if_else(pc.is_in(cells, arrow.from_texts(_BLANKS)), None, cells)
-    try:
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return arrow.to_numpy(cells.cast(pa.float64(), safe=False).fill_null(np.nan))
-    except pa.ArrowInvalid:
+    cells = pc.utf8_trim_whitespace(cells.cast(arrow.TEXT)).fill_null("")
+    present = np.flatnonzero(~arrow.to_numpy(pc.is_in(cells, arrow.from_texts(_BLANKS))))
+    numbers, cells = np.full(len(cells), np.nan), cells.take(arrow.to_arrow(present))
+    samples = cells[:1000].to_pylist()
+    if sum(map(is_number, samples)) <= _MOSTLY * len(samples):
         return None
+    try:
+        numbers[present] = to_numbers(cells, lambda _: f"Covariate {heading!r}", what="value")
+    except InputError as error:
+        fault = str(error).partition(" Give --decimal")[0]  # That option is for the edges.
+        raise InputError(f"{fault} Write plain numbers such as 1234.5, or leave blanks.") from None
+    return numbers
 
 
 def _indicators(rows: np.ndarray, cells: pa.Array, values: np.ndarray, n: int) -> sparse.csr_array:

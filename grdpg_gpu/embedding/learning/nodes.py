@@ -30,6 +30,7 @@ def keyed_columns(table: Any, n_nodes: int = 0) -> tuple[Any, dict[str, Any]]:
     that cannot be names, since it has fractions, or has repeats among a row for each node.
     """
     from grdpg_gpu.readers.lists import read_columns
+    from grdpg_gpu.readers.text.numbers import is_number
 
     index, is_set, is_numbered = None, False, False
     if hasattr(table, "iloc"):
@@ -43,11 +44,16 @@ def keyed_columns(table: Any, n_nodes: int = 0) -> tuple[Any, dict[str, Any]]:
             or (len(table) == n_nodes and not first.is_unique)
         )
     columns = read_columns(table)
+    for heading in table.select_dtypes("category") if index is not None else ():
+        columns[heading] = columns[heading].dictionary_encode()
     headings = {heading.lower(): heading for heading in columns}
     usual = [headings[name] for name in _NAME_HEADINGS[: 1 if is_set else None] if name in headings]
     if index is not None and not usual and (is_set or (is_numbered and n_nodes)):
         return index.to_numpy(), columns
-    return columns.pop([*usual, *columns][0]), columns
+    key, *others = columns
+    if isinstance(table, str | os.PathLike) and key and not usual and all(map(is_number, others)):
+        raise InputError(f"The first row of {table} may be no header. Head the names 'node'.")
+    return columns.pop([*usual, key][0]), columns
 
 
 def listed_nodes(nodes: Any) -> Any:

@@ -98,6 +98,22 @@ def test_a_table_is_keyed_by_name_however_it_is_given(tmp_path):
     )
 
 
+def test_numbers_are_never_taken_for_categories_or_the_reverse(tmp_path):
+    def of_text(text):
+        (tmp_path / "t.csv").write_text(text)
+        return matrix_of(tmp_path / "t.csv")
+
+    clean = of_text("node,x\na,1000.5\nb,2.5\nc,3\nd,4\n")
+    assert clean.shape == (4, 1)
+    assert_allclose(of_text("node;x\na;1.000,5\nb;2,5\nc;3\nd;4\n"), clean)
+    with pytest.raises(gg.InputError, match=r"'x': the value '\?'"):
+        of_text("node,x\na,1\nb,?\nc,3\nd,4\n")
+    with pytest.raises(gg.InputError, match="no header"):
+        of_text("a,1\nb,2\nc,3\nd,4\n")
+    codes = pd.DataFrame({"x": [7, 8, 9, 7], "node": list("abcd")}, dtype="category")
+    assert_allclose(matrix_of(codes), np.eye(3)[[0, 1, 2, 0]])
+
+
 def test_rows_of_words_equal_their_sparse_matrix():
     words = pd.DataFrame({"node": list("aabcd"), "word": [5, 9, 9, 5, 5], "count": [1, 3, 1, 2, 1]})
     counts = csr_array([[1, 3], [0, 1], [2, 0], [1, 0]])
