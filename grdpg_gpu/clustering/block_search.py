@@ -116,7 +116,7 @@ class BlockSearch:
 
 def greedy_matching(first: np.ndarray, second: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The positions of disjoint pairs, best first, each taken unless a better one overlaps it."""
-    taken, used = [], set()
+    taken, used = [], set[int]()
     order = np.argsort(-values, kind="stable")
     for place, a, b in zip(
         *(x.tolist() for x in (order, first[order], second[order])), strict=True

@@ -57,7 +57,7 @@ def _dendrogram(table: coo_array, parents: np.ndarray) -> tuple[np.ndarray, ...]
     volumes = table.sum(axis=1)
     kept = parents[table.row] == parents[table.col]
     rows, columns, weights = table.row[kept], table.col[kept], table.data[kept]
-    merges = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+    merges: list[tuple[np.ndarray, ...]] = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     while (apart := rows != columns).any():
         links = coo_array((weights[apart], (rows[apart], columns[apart])), (k, k)).tocsr().tocoo()
         rows, columns, weights = links.row, links.col, links.data

@@ -72,7 +72,7 @@ def _without_k(candidates: SpectralCandidates, seed: int) -> Labelling:
         # A few weak blocks show better in the spectrum, and a wide gap in it is not overruled.
         is_overruled = is_clean and (search.is_faint or count * n_modes > model.k)
         if has_wide_gap and not _is_flat(model):
-            is_overruled |= (
+            is_overruled |= bool(
                 np.sort(model.sizes)[-count * n_modes :].sum() < 0.85 * model.sizes.sum()
             )
         if could_be_blocks and _is_concise(model, estimate) and not is_overruled:

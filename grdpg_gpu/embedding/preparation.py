@@ -132,6 +132,7 @@ def informative_weights(graph: Graph, *, seed: int = 0, only_if_hidden: bool = F
 
 def _ranks_in_sample(graph: Graph) -> WeightChange:
     """Ranks among a thousand of the weights, which takes no sort of them all."""
+    assert graph.adjacency.values is not None
     values = graph.adjacency.values[:: -(-graph.n_entries // 1000)].astype(np.float64)
     sample = graph.backend.to_host(graph.comm.concatenate(values))
     weights, counts = np.unique(sample, return_counts=True)
@@ -141,6 +142,7 @@ def _ranks_in_sample(graph: Graph) -> WeightChange:
 
 def _is_dominated(graph: Graph) -> bool:
     """Whether the weights count as under half as many equal edges, and under 16 for each node."""
+    assert graph.adjacency.values is not None
     sizes = abs(graph.adjacency.values) / graph.layout.unit
     total, squares = (graph.comm.total(float(x.sum(dtype=np.float64))) for x in (sizes, sizes**2))
     return bool(total**2 < min(graph.n_entries / 2, 16 * graph.adjacency.shape[0]) * squares)

@@ -157,9 +157,12 @@ def _embedding(
     check_undirected("memberships", graph)
     if graph.has_negative_weights:
         raise InputError("memberships does not cover negative weights. Ignore the weights.")
-    notes = []
+    notes: list[str] = []
     if not given:
-        as_given, graph = graph, informative_weights(graph, seed=seed, only_if_hidden=True)
+        as_given, graph = (
+            graph,
+            informative_weights(graph.with_edges(), seed=seed, only_if_hidden=True),
+        )
         notes += graph.notes[len(as_given.notes) :]
     if k is None:
         chosen = choose_dimension(graph.with_edges(), "noise-edge", seed=seed)

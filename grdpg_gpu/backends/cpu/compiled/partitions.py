@@ -98,7 +98,7 @@ def _contract(
                 others[held + at] = labels[np.uint32(columns[start + at])]
             for at in range(stop - start):
                 sums[others[held + at]] += 1.0 if weights is None else weights[start + at]
-            n_held = min(n_held + np.int64(stop - start), width)
+            n_held = min(n_held + np.int64(stop - start), width)  # type: ignore[assignment]
         for place in range(np.uint64(n_held)):
             other = others[place] if n_held < width else np.uint32(place)
             cell_columns[np.uint64(n_cells)], cell_sums[np.uint64(n_cells)] = other, sums[other]
