@@ -231,9 +231,10 @@ def test_every_alert_has_a_reason_and_a_place(opened):
     page = opened(report, **PHONE)
     assert texts(page, "#standing .name")[0] == log.intruders[0]
     assert " from day 2" in texts(page, "#standing .reason")[0]
+    assert texts(page, "#standing .reason .name")  # Each partner is set apart, as any name is.
     page.tap("summary")
     page.tap("#next-in-rank button")
-    listed = texts(page, "#alerts .name")
+    listed = texts(page, "#alerts b .name")
     assert len(listed) > 60 and listed == report.anomalies.sources[: len(listed)].tolist()
     assert [row[1] for row in downloaded(page, "#download-alerts")][: len(listed)] == listed
     page.tap("#standing a")

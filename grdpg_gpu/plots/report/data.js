@@ -76,5 +76,7 @@ function findNodes(query) {
     const isWhole = starts[node + 1] - starts[node] - 1 === wanted.length;
     grades[node] = !isWhole ? 1 : nameOf(node) === query ? 3 : 2;
   }
-  return byDegree.filter((node) => grades[node]).sort((a, b) => grades[b] - grades[a] || degrees[b] - degrees[a] || a - b);
+  const found = [[], [], [], []];
+  for (let i = 0; i < count; i++) if (grades[byDegree[i]]) found[grades[byDegree[i]]].push(byDegree[i]);
+  return found[3].concat(found[2], found[1]);
 }

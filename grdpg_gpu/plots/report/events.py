@@ -38,8 +38,8 @@ def describe_alerts(found: Anomalies, log: Events, nodes: Nodes) -> dict[str, An
     is_standing = is_alert & (false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE)
     first = found.alerts(1.0, MOST_EXPLAINED)
     columns, rows = first.table_columns(), []
-    cells = (columns[name].to_pylist() for name in ("explanation", "first_time", "last_time"))
-    for source, log_p, reason, *times in zip(
+    cells = (columns[x].to_pylist() for x in ("explanation", "partners", "first_time", "last_time"))
+    for source, log_p, reason, partners, *times in zip(
         first.sources.tolist(), first.log_p_values, *cells, strict=True
     ):
         if reason is None:
@@ -47,8 +47,8 @@ def describe_alerts(found: Anomalies, log: Events, nodes: Nodes) -> dict[str, An
         if not log.dated:
             spelled, days = map(log.spell, times), (when(log, time) for time in times)
             reason = reason.replace(_SPAN.format(*spelled), _SPAN.format(*days))
-        reason = reason.removeprefix(f"{source} ")
-        rows.append({"name": str(source), "p": _p_value(log_p), "reason": reason})
+        words = {"reason": reason.removeprefix(f"{source} "), "partners": partners.split(" | ")}
+        rows.append({"name": str(source), "p": _p_value(log_p)} | words)
     return {
         "rows": rows,
         "nodes": nodes.find(first.sources[: len(rows)]),

@@ -12,7 +12,8 @@ function element(kind, properties, ...children) {
 const aside = (...parts) => element("span", { className: "aside" }, parts);
 const paragraph = (...parts) => element("p", {}, parts);
 const button = (text, onclick) => element("button", { onclick }, text);
-const nameText = (node) => element("span", { className: "name" }, nameOf(node));
+const isolated = (name) => element("span", { className: "name" }, name);
+const nameText = (node) => isolated(nameOf(node));
 
 function nodeLink(node) {
   const link = element("a", { href: "#node", className: "name" }, nameOf(node));
@@ -30,7 +31,10 @@ function clusterLink(cluster, level = state.level) {
 // A list that starts short and grows on request, so that any length stays quick.
 function growing(items, row, first, className = "rows") {
   const list = element("ul", { className }), rest = aside();
-  const more = button("Show more", () => grow(Math.max(50, 2 * list.children.length)).querySelector("a")?.focus());
+  const more = button("Show more", ({ isTrusted }) => {
+    const next = grow(Math.max(50, 2 * list.children.length));
+    if (isTrusted) next.querySelector("a")?.focus();
+  });
   function grow(n) {
     const start = list.children.length;
     list.append(...Array.from(items.slice(start, start + n), (item) => element("li", {}, row(item))));
@@ -150,11 +154,14 @@ function showClusterList() {
 }
 
 function alertRow(rank) {
-  const { name, p, reason } = facts.alerts.rows[rank], node = facts.alerts.nodes[rank];
-  const source = node < 0 ? element("span", { className: "name" }, name) : nodeLink(node);
+  const { name, p, reason, partners } = facts.alerts.rows[rank], node = facts.alerts.nodes[rank];
+  const source = node < 0 ? isolated(name) : nodeLink(node);
+  const listing = ` with ${partners.join(", ")}`, at = reason.lastIndexOf(listing);
+  const words = at < 0 ? reason
+    : [reason.slice(0, at), " with ", separated(partners.map(isolated)), reason.slice(at + listing.length)];
   return [
     aside(`${rank + 1}. `), element("b", {}, source), " ", aside(`p = ${p}`),
-    element("div", { className: "reason" }, `It ${reason}`),
+    element("div", { className: "reason" }, "It ", words),
   ];
 }
 
@@ -184,7 +191,7 @@ function update(changes, moveMap) {
 }
 
 function goTo(card) {
-  byId("map").scrollIntoView();
+  byId("plot").scrollIntoView();
   byId(card).focus({ preventScroll: true });
 }
 
@@ -228,6 +235,11 @@ byId("download").onclick = () => {
   const file = state.cluster === null ? "nodes.csv" : `cluster-${state.cluster}.csv`;
   download(file, [["node", ...kind("side"), "cluster", "edges"], ...Array.from(listed, row)]);
 };
+// Paper has no button to press.
+addEventListener("beforeprint", () => {
+  const buttons = document.querySelectorAll(":is(#standing, #by-chance, #cluster-list) button");
+  for (const more of buttons) if (!more.hidden) more.click();
+}, { once: true });
 
 if (facts.alerts) showAlerts(facts.alerts);
 update({}, map.showWhole);
