@@ -232,6 +232,8 @@ def test_every_alert_has_a_reason_and_a_place(opened):
     assert texts(page, "#standing .name")[0] == log.intruders[0]
     assert " from day 2" in texts(page, "#standing .reason")[0]
     assert texts(page, "#standing .reason .name")  # Each partner is set apart, as any name is.
+    page.pdf()
+    assert page.locator("#alerts li:visible").count() == len(report.anomalies.alerts().sources)
     page.tap("summary")
     page.tap("#next-in-rank button")
     listed = texts(page, "#alerts b .name")

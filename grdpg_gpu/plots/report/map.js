@@ -131,7 +131,7 @@ function createMap({ describe, onPick }) {
     for (const [cluster, nodes] of groups.sort((a, b) => b[1].length - a[1].length).slice(0, MOST_LABELS)) {
       const mean = (values) => nodes.reduce((sum, i) => sum + values[i], 0) / nodes.length;
       const [u, v] = toScreen(mean(x), mean(y)), text = cluster < 0 ? "none" : `${cluster}`;
-      if (taken.some(([a, b]) => Math.abs(a - u) < 34 && Math.abs(b - v) < 20)) continue;
+      if (taken.some(([a, b]) => Math.abs(a - u) < 48 && Math.abs(b - v) < 20)) continue;
       taken.push([u, v]);
       Object.assign(pen, { strokeStyle: "#fff", lineWidth: 4, lineJoin: "round" }).strokeText(text, u, v);
       Object.assign(pen, { fillStyle: "#111" }).fillText(text, u, v);
