@@ -125,6 +125,7 @@ SECTIONS = {
         _plot("simplex(mixed)"),
         _plot("block_matrix(clusters)"),
         _plot("roc(tested)"),
+        Row("gg.report(graph)"),
         Row(
             "drawn(plots.tsne(embedding, clusters))",
             Peer("scikit-learn", "manifold.TSNE().fit_transform(estimate)", 300),
