@@ -271,7 +271,10 @@ def _choice(graph: Graph, candidates: list[Labelling]) -> Labelling:
     rivals = np.flatnonzero(is_light & (likelihoods >= _NEARLY * likelihoods.max()))
     if n_communities < np.count_nonzero(likeliest.sum(axis=1)) or not len(rivals):
         return candidates[likelihoods.argmax()]
-    return candidates[max(rivals, key=lambda number: assortativity(tables[number]))]
+    best = max(rivals, key=lambda number: assortativity(tables[number]))
+    # One that is neither likelier nor better separated has nothing in its favour.
+    is_dominated = assortativity(tables[best]) <= assortativity(likeliest)
+    return candidates[likelihoods.argmax() if is_dominated else best]
 
 
 def _n_light_vectors(k: int) -> int:

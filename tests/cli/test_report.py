@@ -25,7 +25,7 @@ def test_simulated_intruders_come_first(grdpg):
     best = max(grdpg("links g.csv --top 1").rows[1:], key=lambda row: float(row[2]))
     assert set(re.findall(r'data-node="\d+">(\w+)', found)[:2]) == set(log.intruders)
     assert set(re.findall(r'data-node="\d+">(\w+)', links)[:2]) == set(best[:2])
-    assert f"<title>{Path.cwd().name}/g.csv<" in page
+    assert re.search(r"<title>g.csv: [\d,]+ nodes and [\d,]+ edges<", page)
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_no_label_comes_from_rounding_noise(backend, method, size):
     assert found.notes[-1].endswith("9.")
     if method != "auto":  # whose lightly regularized candidate reaches along the tails
         assert 80 <= found.n_from_neighbors <= 100
-        assert found.notes[0].endswith(f"{found.n_from_neighbors}.")
+        assert found.notes[-2].endswith(f"{found.n_from_neighbors}.")
     for tail in (found.labels[n + 10 : n + 50], found.labels[n + 60 : n + 100]):
         assert len(set(tail)) == 1
     if method == "auto":

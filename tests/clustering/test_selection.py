@@ -83,7 +83,7 @@ def test_weak_blocks_are_not_cut_along_their_noise(backend):
 
 def test_many_separate_cliques(backend):
     sizes = np.arange(40) % 3 + 3
-    cliques = block_diag([1 - np.eye(size) for size in sizes], format="csr")
+    cliques = block_diag([csr_array(1 - np.eye(size)) for size in sizes], format="csr")
     assert agreement(gg.cluster(cliques, backend=backend).labels, np.repeat(range(40), sizes)) == 1
 
 

@@ -39,6 +39,7 @@ def inputs(folder, n=120, backend="auto"):
         blocks=blocks, sizes=np.array([n // 2, n // 2]), factors=random.uniform(0.5, 1, n),
         alpha=np.ones(2), signs=np.array([1.0, -1.0]), log_p=np.log(random.random(20)),
         positions=random.uniform([0.5, 0], [0.7, 0.3], (n, 2)) * min(1, 120 / n) ** 0.5,
+        halves=np.arange(n) * 2 // n,
         groups=np.arange(20) % 4, spreads=np.tile([[2.0, 1], [1, 2]], (n, 1, 1)),
         embedding=gg.embed(graph, 2), events=gg.Events.from_edges(sources, targets, times),
     )  # fmt: skip
@@ -63,6 +64,7 @@ CALLS = {
     "align": lambda i: gg.align(i.embedding, i.positions, abs(i.signs)),
     "anomalies": lambda i: gg.anomalies(i.events, "70%", **i.on),
     "augment_diagonal": lambda i: gg.augment_diagonal(i.weighted),
+    "backtest": lambda i: gg.backtest(i.events, "70%", **i.on),
     "block_vertices": lambda i: gg.block_vertices(i.blocks),
     "canonical_kernel": lambda i: gg.canonical_kernel(_kernel, i.positions),
     "canonical_positions": lambda i: gg.canonical_positions(i.positions, i.signs),
@@ -77,7 +79,10 @@ CALLS = {
         f"embed {kind}": lambda i, kind=kind: gg.embed(getattr(i, kind), 2, **i.on)
         for kind in ("csr", "weighted", "messy", "coo", "csc", "dense", "frame", "table")
     },
+    "embed_jointly": lambda i: gg.embed_jointly([i.weighted, i.messy], 2, **i.on),
     "embed_snapshots": lambda i: gg.embed_snapshots([i.weighted, i.messy], 2, **i.on),
+    "features": lambda i: gg.features(i.messy, 4, **i.on),
+    "fit_block_model": lambda i: gg.fit_block_model(i.messy, i.halves, **i.on),
     "largest_component": lambda i: gg.largest_component(i.weighted),
     "latent_position_test": lambda i: gg.latent_position_test(
         i.dense, i.dense.T, 2, n_resamples=19, **i.on
@@ -95,6 +100,7 @@ CALLS = {
     "random_transformation": lambda i: gg.random_transformation(i.signs),
     "read_events": lambda i: gg.read_events(i.frame),
     "read_graph": lambda i: gg.read_graph(i.folder / "edges.csv", **i.on),
+    "report": lambda i: gg.report(i.messy, 2, **i.on).html,
     "sample_enterprise": lambda i: gg.sample_enterprise(100, 60, n_departments=2).events,
     "sample_grdpg": lambda i: gg.sample_grdpg(i.positions, i.signs, **i.on),
     "sample_hoff": lambda i: gg.sample_hoff(i.positions[:120], -1, **i.on),

@@ -90,7 +90,7 @@ def report(
     split
         In a log with times, alerts are sought after this one.
     title
-        Left out, the name of the file and its folder.
+        Left out, the file's name and the graph's size.
     """
     try:
         import jinja2
@@ -115,11 +115,13 @@ def report(
 
 
 def _title(paths: list[Path], graph: Graph) -> str:
+    """The sizes tell files of one name apart. A folder's name may be private, so it is left out."""
+    counts = (graph.n_nodes, "node"), (graph.n_edges, "edge")
+    size = " and ".join(descriptions.counted(*count) for count in counts)
     if not paths or paths == [Path("-")]:
-        return f"A graph of {descriptions.counted(graph.n_nodes, 'node')}"
-    first = paths[0].absolute()
+        return f"A graph of {size}"
     others = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-    return f"{first.parent.name}/{first.name}{others}"
+    return f"{paths[0].name}{others}: {size}"
 
 
 def _contents(analysis: Analysis) -> dict[str, Any]:
