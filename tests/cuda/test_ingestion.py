@@ -24,7 +24,7 @@ N_NODES, N_EDGES = 500, 6000
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr("grdpg_gpu.backends.cuda.transfer._PIECE_BYTES", 1024)
-    monkeypatch.setattr(tables, "_BATCH_ROWS", 700)
+    monkeypatch.setattr(tables, "BATCH_ROWS", 700)
     monkeypatch.setattr(files, "_BLOCK_BYTES", 4096)
     monkeypatch.setattr(names, "_COMPILED_FROM", 1000)
 
@@ -120,7 +120,7 @@ def test_a_first_row_is_judged_on_the_device(cuda, tmp_path):
     rows = "".join(f"n{i},n{i + 1}\n" for i in range(2000))
     path.write_text(rows)
     assert gg.read_graph(path, backend=cuda).n_edges == 2000
-    path.write_text("left one,right one\n" + rows)
+    path.write_text("alpha,omega\n" + rows)
     with pytest.raises(gg.InputError, match="--header or --no-header"):
         gg.read_graph(path, backend=cuda)
 
