@@ -78,7 +78,10 @@ def _of_table(table: Any, graph: Graph) -> tuple[sparse.csr_array, np.ndarray]:
     nodes, rows = np.unique(rows[rows >= 0], return_inverse=True)
     if len(nodes) < len(rows):
         return _of_words(rows, columns, len(nodes)), nodes
-    return sparse.hstack(list(_of_columns(rows, columns, len(nodes))), format="csr"), nodes
+    # A column that is empty, or the same throughout, tells nothing.
+    varied = {heading: cells for heading, cells in columns.items() if len(cells.unique()) > 1}
+    parts = list(_of_columns(rows, varied, len(nodes))) or [sparse.csr_array((len(nodes), 1))]
+    return sparse.hstack(parts, format="csr"), nodes
 
 
 def _of_columns(
@@ -127,7 +130,9 @@ def _numbers(heading: str, cells: pa.Array) -> np.ndarray | None:
 
 
 def _indicators(rows: np.ndarray, cells: pa.Array, values: np.ndarray, n: int) -> sparse.csr_array:
-    coded = cells.cast(arrow.TEXT).fill_null("").dictionary_encode()
+    """Spellings that differ only in case, Unicode form or surrounding space are one category."""
+    texts = pc.utf8_normalize(cells.cast(arrow.TEXT).fill_null(""), "NFKC")
+    coded = pc.utf8_lower(pc.utf8_trim_whitespace(texts)).dictionary_encode()
     return sparse.csr_array(
         (values, (rows, arrow.to_numpy(coded.indices))), (n, len(coded.dictionary))
     )

@@ -143,3 +143,10 @@ def test_words_cluster_papers_better_than_their_citations(shared_data):
     found = gg.cluster(folder / "edges.csv.gz", 6, covariates=folder / "words.csv.gz")
     labels = pd.read_csv(folder / "labels.csv.gz", index_col="node").label[found.nodes]
     assert agreement(found.labels, labels) > 0.4
+
+
+def test_spellings_of_a_category_are_one_and_a_constant_column_is_nothing():
+    offices = ["Bogotá", "Oslo", " BOGOTA\u0301", "oslo"]
+    table = pd.DataFrame({"node": list("abcd"), "office": offices, "remark": "checked", "": ""})
+    matrix = read_covariates(table, PATH)[0].to_scipy().toarray()
+    assert_array_equal(matrix, [[1, 0], [0, 1]] * 2)
