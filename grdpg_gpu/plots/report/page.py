@@ -4,6 +4,8 @@ import base64
 import html
 import io
 import json
+import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -38,6 +40,12 @@ from grdpg_gpu.readers.options import Time
 _MOST_PICTURED = 256  # clusters, in the block matrix
 _N_COLORS = 64
 _N_NAMED = 3
+
+_DRAWING = threading.Lock()  # Matplotlib's settings are shared by all threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_DRAWING.acquire, after_in_parent=_DRAWING.release, after_in_child=_DRAWING.release
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -206,7 +214,7 @@ def _mixing(analysis: Analysis) -> dict[str, Any]:
 
 def _picture(draw: Callable[..., Any], size: tuple[float, float]) -> str:
     """The address of what ``draw(ax=…)`` plots, whatever the user's Matplotlib settings are."""
-    with matplotlib.rc_context():
+    with _DRAWING, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams["svg.hashsalt"] = "grdpg"  # or each run has other identifiers
         figure, svg = Figure(size, layout="constrained"), io.BytesIO()
